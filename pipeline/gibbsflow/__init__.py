@@ -1,0 +1,37 @@
+"""LDA topic models by Gibbs sampling on Dask.
+
+The names in ``__all__`` are the whole public surface. Each loads on first use, so importing this
+package is quick and touches no GPU.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+from gibbsflow._errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from gibbsflow._corpus.corpus import Corpus
+    from gibbsflow._corpus.prepare import prepare
+    from gibbsflow._model.model import Model, load
+    from gibbsflow._training.train import train
+
+__version__ = "0.1.0"
+__all__ = ["Corpus", "InputError", "Model", "RunError", "load", "prepare", "train"]
+
+_HOMES = {
+    "Corpus": "_corpus.corpus",
+    "Model": "_model.model",
+    "load": "_model.model",
+    "prepare": "_corpus.prepare",
+    "train": "_training.train",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gibbsflow' has no attribute {name!r}")
+    return getattr(_import_module(f"gibbsflow.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

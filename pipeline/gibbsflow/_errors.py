@@ -1,0 +1,9 @@
+"""The two ways a job fails. The command line turns them into exit statuses 2 and 1."""
+
+
+class InputError(ValueError):
+    """Bad input or usage. The message names the file or setting, the place and the fix."""
+
+
+class RunError(RuntimeError):
+    """A failure while running, such as a full disk or a cluster that lost its workers."""

@@ -1,0 +1,1 @@
+"""Every setting, declared once. Flags, TOML keys, keyword arguments and manifests come from here."""

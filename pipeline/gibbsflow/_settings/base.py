@@ -1,0 +1,47 @@
+"""What all groups of settings share: strict names, and errors in the user's terms."""
+
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from gibbsflow._errors import InputError
+
+
+class Settings(BaseModel):
+    """A group of settings. Field `min_df` is the flag `--min-df`, and its description is the help.
+
+    `json_schema_extra={"flags": [...]}` gives a field other flags; an empty list leaves it to Python.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def take(cls, given: Mapping[str, Any]) -> Self:
+        """Validate those of `given` that belong to this group."""
+        try:
+            return cls(**{name: value for name, value in given.items() if name in cls.model_fields})
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            if first["loc"]:
+                name = str(first["loc"][0])
+                problem = f"{name} ({cls.flags(name)[-1]}) cannot be {first['input']!r}: {problem}."
+            raise InputError(problem) from None
+
+    @classmethod
+    def flags(cls, name: str) -> list[str]:
+        """The command-line spellings of a setting, the long one last."""
+        extra: Any = cls.model_fields[name].json_schema_extra or {}
+        return extra.get("flags") or ["--" + name.replace("_", "-")]
+
+
+def refuse_unknown(given: Collection[str], *groups: type[Settings]) -> None:
+    """Raise for a name that belongs to none of the groups, suggesting the nearest."""
+    known = [name for group in groups for name in group.model_fields]
+    for name in given:
+        if name not in known:
+            near = get_close_matches(name, known, n=1)
+            advice = f"Did you mean {near[0]!r}?" if near else f"The settings are: {', '.join(known)}."
+            raise InputError(f"Unknown setting {name!r}. {advice}")

@@ -1,0 +1,1 @@
+"""Files on any fsspec filesystem: locating, reading and publishing them."""

@@ -1,0 +1,71 @@
+"""Parquet tables and JSON manifests at any fsspec location."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from upath import UPath
+
+from gibbsflow._errors import InputError
+
+FORMAT_VERSION = 1
+
+Location = str | os.PathLike[str] | UPath
+
+
+def locate(location: Location) -> UPath:
+    """A path that means the same on every worker, whatever its working directory."""
+    path = UPath(location)
+    return path if path.protocol else path.expanduser().resolve()
+
+
+def part_name(number: int) -> str:
+    """Part files sort by name into input order."""
+    return f"part-{number:06d}.parquet"
+
+
+def read_table(path: UPath, columns: Sequence[str] | None = None) -> pa.Table:
+    """Read one of our own Parquet files."""
+    try:
+        with path.open("rb") as file:
+            return pq.ParquetFile(file).read(columns)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} is missing or damaged ({error}). Restore it, or make it again.") from None
+
+
+def write_table(path: UPath, table: pa.Table, **options: Any) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        pq.write_table(table, file, **{"compression": "zstd", **options})
+
+
+def read_manifest(folder: UPath, kind: str) -> dict[str, Any]:
+    """Read `folder/<kind>.json`, where kind is corpus, model and so on."""
+    path = folder / f"{kind}.json"
+    try:
+        manifest = json.loads(path.read_bytes())
+        version = manifest["format_version"]
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{folder} is not a gibbsflow {kind}: it has no {path.name}.") from None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or make the {kind} again.") from None
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}. "
+            "Upgrade gibbsflow."
+        )
+    return manifest
+
+
+def write_manifest(folder: UPath, kind: str, fields: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=1, ensure_ascii=False)
+    (folder / f"{kind}.json").write_text(text + "\n", encoding="utf-8")
+
+
+def fingerprint(*facts: Any) -> str:
+    """A short digest of JSON values: equal facts, equal result."""
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
