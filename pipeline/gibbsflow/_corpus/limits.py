@@ -1,0 +1,13 @@
+"""The largest corpus that can be prepared. Readers check claims against these before allocating."""
+
+from gibbsflow._errors import InputError
+
+MAX_DOCUMENTS = 2**31 - 1
+MAX_DOCUMENT_TOKENS = 100_000_000
+MAX_WORDS = 50_000_000
+
+
+def check_limit(place: object, amount: int, limit: int, what: str) -> None:
+    """Refuse `amount` of `what` (such as "documents") if it is above the limit."""
+    if amount > limit:
+        raise InputError(f"{place}: {amount:,} {what} is above the limit of {limit:,}.")

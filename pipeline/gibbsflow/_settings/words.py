@@ -1,0 +1,42 @@
+"""How text becomes words, and which words are kept."""
+
+import os
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from gibbsflow._settings.base import Settings
+
+
+def _text_or_words(value: Any) -> Any:
+    """Paths become text and any collection of words a tuple, so that manifests can hold them."""
+    if isinstance(value, os.PathLike) or hasattr(value, "protocol"):
+        return str(value)
+    if isinstance(value, set | frozenset):
+        return tuple(sorted(value))
+    return tuple(value.tolist()) if hasattr(value, "tolist") else value
+
+
+PathAsText = BeforeValidator(_text_or_words)
+
+
+class Words(Settings):
+    tokenizer: Annotated[str | Callable[[str], Any], PathAsText] = Field(
+        "default", description="default, whitespace, regex:PATTERN, bpe (trains one) or a tokenizer.json."
+    )
+    keep_case: bool = Field(False, description="Do not put text in lower case.")
+    stop_words: Annotated[str | tuple[str, ...] | None, PathAsText] = Field(
+        None, description="A language, a file of words, or none. Default: english for raw text."
+    )
+    min_df: float | None = Field(
+        None, ge=0, description="Drop words in fewer documents: a count, or a fraction below 1."
+    )
+    max_df: float | None = Field(
+        None, gt=0, description="Drop words in more documents: a fraction up to 1, or a count."
+    )
+    max_words: int | None = Field(None, ge=1, description="Keep only this many of the commonest words.")
+    hash_words: int | None = Field(None, ge=1, lt=2**31, description="Hash words into this many buckets.")
+    stem: str | None = Field(None, description="Merge the forms of a word, by the stemmer of this language.")
+    phrases: bool = Field(False, description="Join words that often go together, such as health_care.")
+    phrase_score: float = Field(0.5, gt=0, le=1, description="Least NPMI at which two words are a phrase.")
