@@ -7,6 +7,7 @@ package is quick and touches no GPU.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
+from gibbsflow import _logs  # noqa: F401  (shows log messages by default)
 from gibbsflow._errors import InputError, RunError
 
 if TYPE_CHECKING:

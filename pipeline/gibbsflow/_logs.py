@@ -1,0 +1,62 @@
+"""How log messages reach people: plain lines on standard error, or JSON lines."""
+
+import json
+import logging
+import math
+import re
+import sys
+from datetime import UTC, datetime
+from typing import Any
+
+logger = logging.getLogger("gibbsflow")
+
+# Control characters but the newline, and the marks that reorder the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey instead of showing."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def json_line(value: Any) -> str:
+    """Strict JSON: NaN and infinities become null, NumPy scalars numbers, and paths text."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: plain(each) for key, each in item.items()}
+        if isinstance(item, list | tuple):
+            return [plain(each) for each in item]
+        if hasattr(item, "tolist"):
+            return plain(item.tolist())
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    return json.dumps(plain(value), default=str)
+
+
+class _Lines(logging.Handler):
+    """Writes to whatever `sys.stderr` is now, which a live progress bar or a notebook replaces."""
+
+    as_json = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if logging.root.handlers or len(logger.handlers) > 1:
+            return  # The application set up logging, and would show each message twice.
+        try:
+            print(self.format(record), file=sys.stderr, flush=True)
+        except Exception:
+            self.handleError(record)
+
+    def format(self, record: logging.LogRecord) -> str:
+        if self.as_json:
+            time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+            line = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
+            return json_line(line | getattr(record, "fields", {}))
+        label = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
+        return printable(label + super().format(record))
+
+
+lines = _Lines()
+logger.addHandler(lines)
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
