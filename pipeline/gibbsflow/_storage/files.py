@@ -16,11 +16,30 @@ FORMAT_VERSION = 1
 
 Location = str | os.PathLike[str] | UPath
 
+_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss"}
+
 
 def locate(location: Location) -> UPath:
     """A path that means the same on every worker, whatever its working directory."""
-    path = UPath(location)
-    return path if path.protocol else path.expanduser().resolve()
+    if not isinstance(location, str | os.PathLike | UPath) or location == "":
+        shown = "an empty one" if isinstance(location, str) else f"a {type(location).__name__}"
+        raise InputError(f"A path or URL is needed, not {shown}.")
+    try:
+        path = UPath(location)
+        if path.protocol in ("", "file", "local"):
+            return UPath(path.path).expanduser().resolve()
+        if path.protocol in _OBJECT_STORES:  # Other processes write there, so a cached listing would lie.
+            path = UPath(path, use_listings_cache=False)
+        path.fs  # noqa: B018  (fails here if the protocol's package is missing)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Cannot open {location}: {error}") from None
+    return path
+
+
+def make_folder(path: UPath) -> None:
+    """Object stores have no folders, and asking for one would try to create the bucket."""
+    if path.protocol not in _OBJECT_STORES:
+        path.mkdir(parents=True, exist_ok=True)
 
 
 def part_name(number: int) -> str:
@@ -38,7 +57,7 @@ def read_table(path: UPath, columns: Sequence[str] | None = None) -> pa.Table:
 
 
 def write_table(path: UPath, table: pa.Table, **options: Any) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     with path.open("wb") as file:
         pq.write_table(table, file, **{"compression": "zstd", **options})
 
