@@ -13,7 +13,7 @@ def client():
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
     with (
-        LocalCluster(n_workers=3, threads_per_worker=2, **options) as cluster,
+        LocalCluster(n_workers=3, threads_per_worker=2, protocol="tcp", memory_limit=0, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client

@@ -1,19 +1,92 @@
 """One way to get a Dask client, whoever started the cluster."""
 
+import json
+import logging
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
-from distributed import Client, LocalCluster
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client
+from distributed.utils import silence_logging_cmgr
 
+from gibbsflow._cluster.local import local_cluster
+from gibbsflow._cluster.survey import check_installation
+from gibbsflow._errors import InputError, RunError
 from gibbsflow._settings.machine import Machine
+from gibbsflow._storage.files import locate
+
+logger = logging.getLogger("gibbsflow")
+
+# Clients that `connect` has yielded and not yet taken back. Stages that share one check it once.
+_checked: list[Client] = []
 
 
 @contextmanager
 def connect(machine: Machine, client: Client | None = None) -> Iterator[Client]:
-    """Yield the caller's client, or one that lasts for the block."""
-    if client is not None:
+    """Yield the caller's client, or one that lasts for the block. Its cluster has workers with gibbsflow."""
+    if client is not None and client in _checked:
         yield client
         return
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": machine.workers or 1}
-    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as own:
-        yield own
+    with ExitStack() as stack:
+        if client is not None:
+            _check_client(client, machine)
+            check_installation(client)
+        else:
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
+            if machine.scheduler or machine.scheduler_file:
+                client = stack.enter_context(_join(machine))
+                check_installation(client)
+            else:
+                cluster = stack.enter_context(local_cluster(machine))
+                client = stack.enter_context(Client(cluster, set_as_default=False, security=cluster.security))
+        if link := client.dashboard_link:
+            logger.info("Dask dashboard: %s", link, extra={"fields": {"dashboard": link}})
+        _checked.append(client)
+        stack.callback(_checked.remove, client)
+        yield client
+
+
+def _check_client(client: Client, machine: Machine) -> None:
+    if not isinstance(client, Client):
+        raise InputError(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
+    if machine.scheduler or machine.scheduler_file:
+        raise InputError("Give either a client or a scheduler to join, not both.")
+    if client.asynchronous or client.status != "running":
+        raise InputError("client must be a running Dask client, made without asynchronous=True.")
+
+
+def _join(machine: Machine) -> Client:
+    """TLS certificates and the time to wait come from Dask's own configuration."""
+    seconds = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    address = machine.scheduler or _read_address(str(machine.scheduler_file), seconds)
+    logger.info("Joining the Dask scheduler at %s.", address)
+    try:
+        return Client(address, set_as_default=False)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot join {address!r}: {error}. An address looks like tcp://host:8786; tls:// also needs "
+            "certificates in Dask's configuration (distributed.comm.tls)."
+        ) from None
+    except OSError as error:
+        raise RunError(
+            f"No Dask scheduler answered at {address} within {seconds:g} s ({error.__cause__ or error}). "
+            "Check that it is running, and the address."
+        ) from None
+
+
+def _read_address(scheduler_file: str, seconds: float) -> str:
+    """A scheduler that is starting gets some time to write its file. Dask would wait for ever."""
+    path, deadline = locate(scheduler_file), time.monotonic() + seconds
+    while True:
+        try:
+            return str(json.loads(path.read_bytes())["address"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            if time.monotonic() > deadline:
+                problem = "does not exist" if isinstance(error, FileNotFoundError) else "holds no address"
+                raise InputError(
+                    f"The scheduler file {path} {problem} after {seconds:g} s. "
+                    "Give the file that `dask scheduler --scheduler-file` writes."
+                ) from None
+            time.sleep(0.1)

@@ -1,12 +1,18 @@
 """What all groups of settings share: strict names, and errors in the user's terms."""
 
+import os
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from gibbsflow._errors import InputError
+
+PathText = Annotated[
+    str, BeforeValidator(lambda value: str(value) if isinstance(value, os.PathLike) else value)
+]
+"""A path or URL, kept as text. Python callers may give a `Path`."""
 
 
 class Settings(BaseModel):

@@ -1,0 +1,115 @@
+"""A cluster on this machine that listens on loopback only and lasts for one block."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import LocalCluster, Security
+
+from gibbsflow._cluster.gpus import gpu_obstacle, visible_gpus
+from gibbsflow._cluster.nanny import LocalNanny
+from gibbsflow._errors import InputError, RunError
+from gibbsflow._settings.machine import Machine
+
+LOOPBACK = "127.0.0.1"
+
+_DASHBOARD = "distributed.dashboard.scheduler"
+_CONFIG = {
+    # Its sampling thread takes the GIL a hundred times a second.
+    "distributed.worker.profile.enabled": False,
+    # With this set, every large array is mapped and faulted in afresh.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    # A forked worker would inherit the client's threads and CUDA state.
+    "distributed.worker.multiprocessing-method": "spawn",
+}
+
+
+@contextmanager
+def local_cluster(machine: Machine) -> Iterator[LocalCluster]:
+    """Start workers for this machine's GPUs or, failing that, for its cores."""
+    start = _choose_cluster(machine)
+    with ExitStack() as stack:
+        stack.enter_context(_environment_restored())
+        # Starting on a thread lets the dashboard load while the workers do, and Ctrl-C cannot cut it short.
+        with dask.config.set(_CONFIG), ThreadPoolExecutor(1) as pool:
+            starting = pool.submit(start, **_shared_options())
+            stack.callback(_close, starting)
+            wait([starting], timeout=0.2)
+            dashboard = find_spec("bokeh") and import_module(_DASHBOARD)
+        try:
+            cluster = starting.result()
+        except Exception as error:
+            raise RunError(f"The local Dask cluster did not start: {error.__cause__ or error}") from error
+        if dashboard:
+            cluster.sync(_attach_dashboard, cluster.scheduler)
+        yield cluster
+
+
+def _choose_cluster(machine: Machine) -> Callable[..., LocalCluster]:
+    obstacle = "not asked for" if machine.device == "cpu" else gpu_obstacle()
+    if obstacle and machine.device == "gpu":
+        raise InputError(f"--device gpu needs a usable GPU, but {obstacle}. Or use --device cpu.")
+    if obstacle and machine.workers is None:
+        return partial(LocalCluster, n_workers=1, threads_per_worker=CPU_COUNT, processes=False)
+
+    gpus = [] if obstacle else visible_gpus()
+    workers = machine.workers or len(gpus)
+    threads = max(CPU_COUNT // workers, 2 if gpus else 1)
+    options = {"n_workers": workers, "threads_per_worker": threads, "worker_class": LocalNanny}
+    if workers > len(gpus) or find_spec("dask_cuda") is None:  # dask-cuda will not share a GPU.
+        return partial(LocalCluster, gpus=gpus, **options)
+
+    from dask_cuda import LocalCUDACluster
+
+    return partial(LocalCUDACluster, CUDA_VISIBLE_DEVICES=gpus, device_memory_limit=None, **options)
+
+
+def _shared_options() -> dict[str, Any]:
+    return {
+        "host": LOOPBACK,
+        "protocol": "tcp",
+        "security": Security(require_encryption=False),  # Dask's TLS settings are for joined clusters.
+        "dashboard_address": f"{LOOPBACK}:{_dashboard_port()}",
+        "scheduler_kwargs": {"dashboard": False},
+        "silence_logs": logging.CRITICAL,
+        # Training state lives outside task results. Dask cannot spill it, and would pause or kill for it.
+        "memory_limit": 0,
+    }
+
+
+def _dashboard_port() -> int:
+    """Dask's usual port, which tunnels and Prometheus expect, or any free one."""
+    try:
+        socket.create_server((LOOPBACK, 8787)).close()
+    except OSError:
+        return 0
+    return 8787
+
+
+async def _attach_dashboard(scheduler: Any) -> None:
+    import_module(_DASHBOARD).connect(scheduler.http_application, scheduler.http_server, scheduler)
+
+
+def _close(starting: Future[LocalCluster]) -> None:
+    if starting.exception() is None:
+        starting.result().close()
+
+
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    """Nannies set OMP_NUM_THREADS=1 and the like in this process, which would slow the user's own code."""
+    added = {*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"} - set(os.environ)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)

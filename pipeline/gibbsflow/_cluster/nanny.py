@@ -1,0 +1,58 @@
+"""Worker processes that start from any program, and live exactly as long as their client wants."""
+
+import asyncio
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
+from typing import Any
+
+from distributed import Nanny
+from distributed.core import Status
+
+_main_guard = threading.Lock()
+_main_specs: list[ModuleSpec | None] = []
+
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """A spawned process runs its parent's script again, unless that is a module named `__main__`."""
+    main = sys.modules["__main__"]
+    with _main_guard:
+        _main_specs.append(getattr(main, "__spec__", None))
+        main.__spec__ = ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        with _main_guard:
+            main.__spec__ = _main_specs.pop()  # Whoever leaves last pops the real one.
+
+
+class LocalNanny(Nanny):
+    """Looks after one worker process of a cluster that gibbsflow started."""
+
+    def __init__(self, *args: Any, gpus: Sequence[str] = (), **options: Any) -> None:
+        """With `gpus`, the workers take them in turn, by their number."""
+        if gpus:
+            options["env"] = {"CUDA_VISIBLE_DEVICES": gpus[options["name"] % len(gpus)]}
+        super().__init__(*args, **options)
+
+    async def instantiate(self) -> Status:
+        # Ctrl-C and schedulers signal the whole process group, but the client needs its workers to save a
+        # checkpoint. They inherit this mask from their first instruction, and still exit if the client dies.
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # Starting it later would clear the mask.
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        with _main_hidden():
+            return await super().instantiate()
+
+    async def kill(self, timeout: float = 5, reason: str = "nanny-kill") -> None:
+        # A worker has nothing to save, and a polite stop waits for its running tasks.
+        if self.process is not None and self.process.is_alive():
+            stopped = self.process.stopped
+            await self.process.process.kill()  # type: ignore[union-attr]
+            await asyncio.wait_for(stopped.wait(), 60)  # A GPU's driver can take seconds to let go.
+        await super().kill(timeout, reason)

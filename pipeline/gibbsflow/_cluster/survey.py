@@ -1,0 +1,187 @@
+"""Asking a cluster's workers what they have. They may differ from the client in every way."""
+
+import asyncio
+import logging
+import platform
+import socket
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import Any, Literal, NamedTuple
+
+import dask
+import psutil
+from dask.utils import parse_timedelta
+from distributed import Client
+from distributed.system import MEMORY_LIMIT
+from upath import UPath
+
+from gibbsflow import __version__
+from gibbsflow._cluster.gpus import OpenGpu, open_gpu
+from gibbsflow._errors import InputError, RunError
+from gibbsflow._settings.machine import Machine
+
+logger = logging.getLogger("gibbsflow")
+
+WAIT_KEY = "gibbsflow.worker-wait"
+"""Dask configuration: how long a cluster may have no workers."""
+
+
+@dataclass(frozen=True)
+class Worker:
+    address: str
+    host: str
+    threads: int
+    memory: int
+    """Free bytes on the device that samples. Workers on one GPU get a share each."""
+    host_memory: int
+    """Free bytes on the host, within the worker's memory limit. Not divided among the host's workers."""
+    hardware: str
+
+
+@dataclass(frozen=True)
+class Crew:
+    device: Literal["cpu", "gpu"]
+    workers: list[Worker]
+
+
+class _Answer(NamedTuple):
+    host: str
+    threads: int
+    host_memory: int
+    processor: str
+    gpu: OpenGpu | str
+    """The GPU, or why there is none."""
+
+
+def survey(client: Client, machine: Machine, paths: Sequence[UPath]) -> Crew:
+    """The workers that can sample on the chosen device, by host and address. Each can see all of `paths`."""
+    check_installation(client)
+    check_paths(client, paths)
+    answers: dict[str, _Answer] = _ask(client, _describe, machine.device != "cpu")
+    answers = dict(sorted(answers.items(), key=lambda item: (item[1].host, item[0])))
+    if workers := _gpu_workers(answers):
+        if machine.device == "auto":
+            logger.info("Sampling on the GPU: %s.", workers[0].hardware, extra={"fields": {"device": "gpu"}})
+        if len(workers) < len(answers):
+            logger.info("Leaving out %d workers that have no usable GPU.", len(answers) - len(workers))
+        return Crew("gpu", workers)
+
+    address, first = next(iter(answers.items()))
+    if machine.device == "gpu":
+        raise InputError(
+            f"--device gpu needs a worker with a usable GPU, but on {first.host} ({address}) {first.gpu}. "
+            "Or use --device cpu."
+        )
+    if machine.device == "auto":
+        logger.info("Sampling on CPU cores, because %s.", first.gpu, extra={"fields": {"device": "cpu"}})
+    workers = [
+        Worker(address, each.host, each.threads, each.host_memory, each.host_memory, each.processor)
+        for address, each in answers.items()
+    ]
+    return Crew("cpu", workers)
+
+
+def check_installation(client: Client) -> None:
+    """Wait for a first worker, then refuse a cluster that lacks this release of gibbsflow."""
+    advice = f"Install gibbsflow {__version__} on the scheduler and on every worker."
+    # Only a function of the standard library can be sent to a process that may not have ours.
+    for place, version in _ask(client, resolve_name, "gibbsflow:__version__", failures=True).items():
+        if version != __version__:
+            has = f"no gibbsflow ({version})" if isinstance(version, Exception) else f"gibbsflow {version}"
+            raise InputError(f"Worker {place} has {has}. {advice}")
+    for place, missing in _ask(client, _missing_packages).items():
+        if missing:
+            raise InputError(f"Worker {place} lacks {', '.join(missing)}. {advice}")
+    try:  # The scheduler unpickles task graphs, so it imports what they name.
+        version = client.run_on_scheduler(resolve_name, "gibbsflow:__version__")
+    except ImportError as error:
+        raise InputError(f"The scheduler has no gibbsflow ({error}). {advice}") from None
+    if version != __version__:
+        raise InputError(f"The scheduler has gibbsflow {version}. {advice}")
+
+
+def check_paths(client: Client, paths: Sequence[UPath]) -> None:
+    """Refuse workers that cannot see what the client sees. For a path not yet made, that is its parent."""
+    visible = [next((each for each in (path, *path.parents) if each.exists()), path) for path in paths]
+    for address, unseen in _ask(client, _first_unseen, visible).items():
+        if unseen:
+            raise InputError(
+                f"Worker {address} cannot see {unseen}. Use a folder that every worker mounts at the same "
+                "path, or a URL such as s3://bucket/folder for which the workers have credentials."
+            )
+
+
+def _ask(client: Client, question: Callable[..., Any], *args: Any, failures: bool = False) -> dict[str, Any]:
+    """Each living worker's answer, by address. If there is no worker, wait for one."""
+    seconds = parse_timedelta(dask.config.get(WAIT_KEY, "5 minutes"))
+    deadline, waiting = time.monotonic() + seconds, False
+    while True:
+        replies = client.run(question, *args, on_error="return")
+        answers = {address: reply for address, reply in replies.items() if not isinstance(reply, OSError)}
+        for address, answer in answers.items():
+            if isinstance(answer, Exception) and not failures:
+                raise InputError(f"Worker {address} cannot run gibbsflow: {answer}. Install it there again.")
+        if answers:
+            return answers
+        if time.monotonic() > deadline:
+            raise RunError(
+                f"The cluster at {client.scheduler.address} has had no workers for {seconds:g} s. "
+                "Start some, or wait longer with DASK_GIBBSFLOW__WORKER_WAIT=30m."
+            )
+        if not waiting:
+            logger.info("The cluster has no workers. Waiting up to %g s for one.", seconds)
+        waiting = True
+        time.sleep(0.1)
+
+
+def _gpu_workers(answers: dict[str, _Answer]) -> list[Worker]:
+    gpus = {address: (each, each.gpu) for address, each in answers.items() if isinstance(each.gpu, OpenGpu)}
+    sharing = Counter((each.host, gpu.bus) for each, gpu in gpus.values())
+    return [
+        Worker(
+            address,
+            each.host,
+            each.threads,
+            gpu.free // sharing[each.host, gpu.bus],
+            each.host_memory,
+            gpu.name,
+        )
+        for address, (each, gpu) in gpus.items()
+    ]
+
+
+# The rest runs on workers, on their event loops, so slow steps go to a thread.
+
+
+def _missing_packages() -> list[str]:
+    """Importing this module has already needed the other dependencies."""
+    return [package for package in ("numba", "numpy", "pyarrow", "scipy") if find_spec(package) is None]
+
+
+async def _first_unseen(paths: list[UPath]) -> str | None:
+    for path in paths:
+        try:
+            if not await asyncio.to_thread(path.exists):
+                return str(path)
+        except Exception as error:
+            return f"{path} ({error})"
+    return None
+
+
+async def _describe(want_gpu: bool, dask_worker: Any) -> _Answer:
+    gpu = await asyncio.to_thread(open_gpu) if want_gpu else "none was asked for"
+    limit = dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
+    free = max(0, min(psutil.virtual_memory().available, limit - psutil.Process().memory_info().rss))
+    return _Answer(socket.gethostname(), dask_worker.state.nthreads, free, processor_name(), gpu)
+
+
+def processor_name() -> str:
+    try:
+        with open("/proc/cpuinfo") as lines:
+            return next(line for line in lines if line.startswith("model name")).split(":", 1)[1].strip()
+    except (OSError, StopIteration):
+        return platform.processor() or platform.machine()
