@@ -13,17 +13,19 @@ from gibbsflow._errors import InputError, RunError
 if TYPE_CHECKING:
     from gibbsflow._corpus.corpus import Corpus
     from gibbsflow._corpus.prepare import prepare
+    from gibbsflow._job import run
     from gibbsflow._model.model import Model, load
     from gibbsflow._training.train import train
 
 __version__ = "0.1.0"
-__all__ = ["Corpus", "InputError", "Model", "RunError", "load", "prepare", "train"]
+__all__ = ["Corpus", "InputError", "Model", "RunError", "load", "prepare", "run", "train"]
 
 _HOMES = {
     "Corpus": "_corpus.corpus",
     "Model": "_model.model",
     "load": "_model.model",
     "prepare": "_corpus.prepare",
+    "run": "_job",
     "train": "_training.train",
 }
 

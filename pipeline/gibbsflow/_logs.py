@@ -38,9 +38,11 @@ class _Lines(logging.Handler):
     """Writes to whatever `sys.stderr` is now, which a live progress bar or a notebook replaces."""
 
     as_json = False
+    always = False
+    """Set by the command line, whose standard error this is."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if logging.root.handlers or len(logger.handlers) > 1:
+        if not self.always and (logging.root.handlers or len(logger.handlers) > 1):
             return  # The application set up logging, and would show each message twice.
         try:
             print(self.format(record), file=sys.stderr, flush=True)

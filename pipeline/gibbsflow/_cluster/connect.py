@@ -3,8 +3,10 @@
 import json
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
+from functools import cache
 
 import dask
 from dask.utils import parse_timedelta
@@ -12,40 +14,63 @@ from distributed import Client
 from distributed.utils import silence_logging_cmgr
 
 from gibbsflow._cluster.local import local_cluster
-from gibbsflow._cluster.survey import check_installation
+from gibbsflow._cluster.survey import check_installation, survey
 from gibbsflow._errors import InputError, RunError
 from gibbsflow._settings.machine import Machine
 from gibbsflow._storage.files import locate
 
 logger = logging.getLogger("gibbsflow")
 
-# Clients that `connect` has yielded and not yet taken back. Stages that share one check it once.
-_checked: list[Client] = []
+_shared: ContextVar[Callable[[], Client] | None] = ContextVar("shared_cluster", default=None)
 
 
 @contextmanager
 def connect(machine: Machine, client: Client | None = None) -> Iterator[Client]:
     """Yield the caller's client, or one that lasts for the block. Its cluster has workers with gibbsflow."""
-    if client is not None and client in _checked:
-        yield client
+    if shared := _shared.get():
+        yield shared()
         return
     with ExitStack() as stack:
-        if client is not None:
-            _check_client(client, machine)
+        yield _open(stack, machine, client)
+
+
+@contextmanager
+def one_cluster(
+    machine: Machine, client: Client | None = None, during: AbstractContextManager[object] | None = None
+) -> Iterator[None]:
+    """Have every `connect` in the block share a cluster, which starts only if one of them is reached.
+
+    `during` is entered just before the cluster starts, and left once it has stopped.
+    """
+    with ExitStack() as stack:
+
+        @cache
+        def shared() -> Client:
+            stack.enter_context(during or nullcontext())
+            opened = _open(stack, machine, client)
+            if machine.device == "gpu":  # Refuse now, and not after a stage that needs no GPU.
+                survey(opened, machine, [])
+            return opened
+
+        stack.callback(_shared.reset, _shared.set(shared))
+        yield
+
+
+def _open(stack: ExitStack, machine: Machine, client: Client | None) -> Client:
+    if client is not None:
+        _check_client(client, machine)
+        check_installation(client)
+    else:
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
+        if machine.scheduler or machine.scheduler_file:
+            client = stack.enter_context(_join(machine))
             check_installation(client)
         else:
-            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
-            if machine.scheduler or machine.scheduler_file:
-                client = stack.enter_context(_join(machine))
-                check_installation(client)
-            else:
-                cluster = stack.enter_context(local_cluster(machine))
-                client = stack.enter_context(Client(cluster, set_as_default=False, security=cluster.security))
-        if link := client.dashboard_link:
-            logger.info("Dask dashboard: %s", link, extra={"fields": {"dashboard": link}})
-        _checked.append(client)
-        stack.callback(_checked.remove, client)
-        yield client
+            cluster = stack.enter_context(local_cluster(machine))
+            client = stack.enter_context(Client(cluster, set_as_default=False, security=cluster.security))
+    if link := client.dashboard_link:
+        logger.info("Dask dashboard: %s", link, extra={"fields": {"dashboard": link}})
+    return client
 
 
 def _check_client(client: Client, machine: Machine) -> None:

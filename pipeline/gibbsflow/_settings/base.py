@@ -33,21 +33,34 @@ class Settings(BaseModel):
             problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
             if first["loc"]:
                 name = str(first["loc"][0])
-                problem = f"{name} ({cls.flags(name)[-1]}) cannot be {first['input']!r}: {problem}."
+                label = f"{name} ({flags[-1]})" if (flags := cls.flags(name)) else name
+                problem = f"{label} cannot be {first['input']!r}: {problem}."
             raise InputError(problem) from None
 
     @classmethod
     def flags(cls, name: str) -> list[str]:
         """The command-line spellings of a setting, the long one last."""
         extra: Any = cls.model_fields[name].json_schema_extra or {}
-        return extra.get("flags") or ["--" + name.replace("_", "-")]
+        return extra.get("flags", ["--" + name.replace("_", "-")])
 
 
-def refuse_unknown(given: Collection[str], *groups: type[Settings]) -> None:
+def refuse_unknown(given: Collection[str], *groups: type[Settings], also: Collection[str] = ()) -> None:
     """Raise for a name that belongs to none of the groups, suggesting the nearest."""
-    known = [name for group in groups for name in group.model_fields]
+    known = [*also, *(name for group in groups for name in group.model_fields)]
     for name in given:
         if name not in known:
             near = get_close_matches(name, known, n=1)
             advice = f"Did you mean {near[0]!r}?" if near else f"The settings are: {', '.join(known)}."
             raise InputError(f"Unknown setting {name!r}. {advice}")
+
+
+def check(given: Mapping[str, Any], *groups: type[Settings]) -> None:
+    """Raise for any of `given` that is unknown or out of range."""
+    refuse_unknown(given, *groups)
+    for group in groups:
+        group.take(given)
+
+
+def belonging(given: Mapping[str, Any], *groups: type[Settings]) -> dict[str, Any]:
+    """Those of `given` that are settings of `groups`."""
+    return {name: value for name, value in given.items() if any(name in each.model_fields for each in groups)}

@@ -35,9 +35,9 @@ def existing(output: UPath, kind: str) -> dict[str, Any] | None:
 
 
 def check_output(output: UPath, kind: str) -> None:
-    """Raise now what `publish` would raise before its block, for a stage that runs later."""
-    with _claimed(output, kind):
-        pass
+    """Raise if `output` may not be replaced by a new result. Writes nothing."""
+    with refusing_unwritable(output):
+        _check_replaceable(output, kind)
 
 
 @contextmanager
@@ -46,11 +46,13 @@ def publish(output: UPath, kind: str) -> Iterator[UPath]:
 
     The output is locked throughout. The manifest gains `files`: what a later run may replace.
     """
-    with _claimed(output, kind) as confirm, reporting_full_disk(output):
+    with _locked(output) as confirm, reporting_full_disk(output):
         # A name of its own: the workers of a dead run may still be writing to theirs.
         staging = scratch(output) / uuid.uuid4().hex[:12]
         try:
             with refusing_unwritable(output):
+                _tidy(output)
+                _check_replaceable(output, kind)
                 make_folder(staging)
             yield staging
             write_manifest(staging, kind, read_manifest(staging, kind) | {"files": files_in(staging)})
@@ -61,8 +63,15 @@ def publish(output: UPath, kind: str) -> Iterator[UPath]:
         finally:
             with suppress(Exception):  # The next run tidies up.
                 confirm()
-                finish_swap(output)
-                remove(scratch(output))
+                _tidy(output)
+
+
+def clear_up(output: UPath) -> None:
+    """Remove the scratch folder again, if workers wrote to it after their run had failed."""
+    with suppress(Exception):
+        if scratch(output).exists():
+            with _locked(output):
+                _tidy(output)
 
 
 def discard(output: UPath, kind: str) -> None:
@@ -103,15 +112,6 @@ def publish_file(output: UPath) -> Iterator[UPath]:
 def _locked(output: UPath) -> AbstractContextManager[Confirm]:
     _check_place(output)
     return lock(output, output.with_name(f".{output.name}.lock"))
-
-
-@contextmanager
-def _claimed(output: UPath, kind: str) -> Iterator[Confirm]:
-    with _locked(output) as confirm:
-        with refusing_unwritable(output):
-            _tidy(output)
-            _check_replaceable(output, kind)
-        yield confirm
 
 
 def _tidy(output: UPath) -> None:

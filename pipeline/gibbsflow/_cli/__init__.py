@@ -1,0 +1,82 @@
+"""The command line: a thin layer over the Python calls.
+
+A command is one line in `COMMANDS` and one module here with a click command named `command`. The module
+imports heavy things inside that function, takes settings by `options.settings`, and ends with `output.emit`.
+"""
+
+import gc
+import sys
+from difflib import get_close_matches
+from importlib import import_module
+from inspect import cleandoc
+
+import click
+
+from gibbsflow import __version__
+from gibbsflow._cli.outcome import exit_status
+
+COMMANDS = {
+    "demo": "Find the topics of a century of speeches: the shipped example.",
+    "run": "Go from documents to topics in one step.",
+    "prepare": "Turn documents into a corpus.",
+    "train": "Train a model on a corpus.",
+    "topics": "Print a model's topics.",
+    "infer": "Find the topics of new documents.",
+    "doctor": "Show the GPUs, driver and packages found, and what to install.",
+}
+
+
+def _json_option() -> click.Option:
+    return click.Option(
+        ["--json"], is_flag=True, expose_value=False, help="Write results and logs as JSON lines."
+    )
+
+
+class _Commands(click.Group):
+    """Loads only the command that is asked for, so that `--help` answers at once."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        if cmd_name not in self.commands:
+            command = import_module(f"gibbsflow._cli.{cmd_name.replace('-', '_')}").command
+            command.help = f"{COMMANDS[cmd_name]}\n\n{cleandoc(command.help or '')}"
+            command.params.append(_json_option())
+            self.add_command(command, cmd_name)
+        return self.commands[cmd_name]
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and (near := get_close_matches(args[0], COMMANDS, n=1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=_Commands,
+    params=[_json_option()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, message="gibbsflow %(version)s")
+def _gibbsflow() -> None:
+    """LDA topic models by Gibbs sampling, on CPU cores, a GPU or a Dask cluster."""
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    given = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    # Looked for here, so that even a mistake in the other arguments is reported as JSON.
+    status = exit_status(
+        lambda: _gibbsflow.main(given, prog_name="gibbsflow", standalone_mode=False), "--json" in given
+    )
+    if arguments is None:
+        gc.freeze()  # The process is about to end, and collecting every module first takes a while.
+    return status

@@ -1,0 +1,20 @@
+from typing import Any
+
+import click
+
+import gibbsflow
+from gibbsflow._cli.options import output_option, settings, source
+from gibbsflow._cli.output import emit
+from gibbsflow._settings.machine import Machine
+from gibbsflow._settings.reading import Reading
+
+
+@click.command()
+@click.argument("model")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@output_option("FOLDER", "Folder to write each document's topics to.")
+@settings(Reading, Machine)
+def command(model: str, inputs: tuple[str, ...], output: str, **given: Any) -> None:
+    """The text is treated as MODEL's own corpus was. Each INPUT is a file, a folder, a glob or a URL."""
+    summary = gibbsflow.infer(gibbsflow.load(model), source(inputs), output, **given)
+    emit(summary, [f"{name.replace('_', ' ').capitalize()}: {value}" for name, value in summary.items()])

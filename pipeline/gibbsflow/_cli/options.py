@@ -1,0 +1,108 @@
+"""Settings as command-line options."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial, wraps
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import click
+from click.core import ParameterSource
+
+from gibbsflow._settings.base import Settings
+
+Callback = Callable[..., Any]
+
+
+def settings(*groups: type[Settings], only: Collection[str] = ()) -> Callable[[Callback], Callback]:
+    """Give a command an option for each setting of `groups`, or for those named in `only`.
+
+    The command gets, as keywords, just the settings that the user gave, so defaults stay where they are
+    declared. A list is a repeatable option and a dict a repeatable `KEY=VALUE`; inner lists take commas.
+    """
+    homes = {
+        name: group
+        for group in groups
+        for name in group.model_fields
+        if group.flags(name) and (name in only or not only)
+    }
+
+    def decorate(command: Callback) -> Callback:
+        @wraps(command)
+        def with_given(**values: Any) -> Any:
+            origin = click.get_current_context().get_parameter_source
+            unset = {name for name in homes if origin(name) is ParameterSource.DEFAULT}
+            return command(**{name: value for name, value in values.items() if name not in unset})
+
+        decorated: Callback = with_given
+        for name, group in reversed(homes.items()):
+            decorated = _option(group, name)(decorated)
+        return decorated
+
+    return decorate
+
+
+def output_option(metavar: str, purpose: str, **more: Any) -> Callable[[Callback], Callback]:
+    return click.option("-o", "--output", metavar=metavar, help=purpose, **(more or {"required": True}))
+
+
+def source(inputs: Sequence[str]) -> Any:
+    """INPUT... for the Python calls, to which a list of strings would be the texts themselves."""
+    from gibbsflow._storage.files import locate
+
+    return inputs[0] if len(inputs) == 1 else [locate(each) for each in inputs]
+
+
+def _option(group: type[Settings], name: str) -> Callable[[Callback], Callback]:
+    field = group.model_fields[name]
+    shown = isinstance(field.default, str | int | float) and field.default
+    description = f"{field.description}  [default: {field.default}]" if shown else field.description
+    return click.option(*group.flags(name), name, help=description, **_shape(field.annotation))
+
+
+def _shape(annotation: Any) -> dict[str, Any]:
+    """Of a union, the command line takes the single values if there are any."""
+    kinds = _alternatives(annotation)
+    if kinds == [bool]:
+        return {"is_flag": True}
+    if str in kinds:
+        return {"type": str}
+    for number in (float, int):
+        if number in kinds:
+            return {"type": number}
+    origin, inner = get_origin(kinds[0]), get_args(kinds[0])
+    if origin is Literal:
+        return {"type": click.Choice(inner)}
+    if origin is dict:
+        return {"multiple": True, "metavar": "KEY=VALUE", "callback": partial(_pairs, inner[1])}
+    if origin in (list, tuple):
+        return {"multiple": True, "callback": partial(_items, inner[0])}
+    return {"type": str}
+
+
+def _alternatives(annotation: Any) -> list[Any]:
+    if get_origin(annotation) is Annotated:
+        return _alternatives(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [kind for each in get_args(annotation) for kind in _alternatives(each)]
+    return [] if annotation is NoneType else [annotation]
+
+
+def _value(annotation: Any, text: str) -> str | list[str]:
+    is_list = all(get_origin(kind) in (list, tuple) for kind in _alternatives(annotation))
+    return [word.strip() for word in text.split(",") if word.strip()] if is_list else text
+
+
+def _items(annotation: Any, context: click.Context, option: click.Option, texts: list[str]) -> list[Any]:
+    return [_value(annotation, text) for text in texts]
+
+
+def _pairs(annotation: Any, context: click.Context, option: click.Option, texts: list[str]) -> dict[str, Any]:
+    pairs: dict[str, Any] = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{text!r} should look like KEY=VALUE.")
+        if key.strip() in pairs:
+            raise click.BadParameter(f"{key!r} is given twice.")
+        pairs[key.strip()] = _value(annotation, value.strip())
+    return pairs

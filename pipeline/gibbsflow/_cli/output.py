@@ -1,0 +1,59 @@
+"""Results on standard output: text for people, or one JSON line."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gibbsflow._logs import json_line, lines, printable
+
+if TYPE_CHECKING:
+    from gibbsflow._model.model import Model
+
+TOPICS_SHOWN, WORDS_SHOWN = 30, 10
+
+
+def emit(summary: dict[str, Any], text: Iterable[str]) -> None:
+    """Print `summary` under --json, and otherwise the lines of `text`, which may hold users' words."""
+    if lines.as_json:
+        click.echo(json_line(summary))
+    else:
+        for line in text:
+            click.echo(printable(line).replace("\n", "\\n"))
+
+
+def table(rows: Sequence[Sequence[object]], right: int = 0) -> list[str]:
+    """Lines of aligned columns, the first `right` of them to the right. A row is never wrapped."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(width) if column < right else cell.ljust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def topic_lines(topics: list[dict[str, Any]], words: int = WORDS_SHOWN) -> list[str]:
+    named = any(topic["name"] for topic in topics)
+    rows = [("Topic", "Share", "Name", "Top words")] + [
+        (topic["topic"], f"{topic['share']:.1%}", topic["name"] or "", " ".join(topic["words"][:words]))
+        for topic in topics
+    ]
+    return table(rows if named else [row[:2] + row[3:] for row in rows], right=2)
+
+
+def emit_model(model: "Model", **more: Any) -> None:
+    """The end of a command that trains: the largest topics, and where the model is."""
+    topics = model.topics.to_pylist()
+    largest = sorted(topics, key=lambda topic: -topic["share"])[:TOPICS_SHOWN]
+    text = topic_lines(sorted(largest, key=lambda topic: topic["topic"]))
+    if len(topics) > len(largest):
+        text.append(f"These are the largest of {len(topics):,} topics. `gibbsflow topics` prints them all.")
+    sizes = {name: model._manifest[name] for name in ("documents", "tokens", "words", "iterations")}
+    places = {"model": model.path, **more}
+    emit(
+        places | sizes | {"topics": len(topics)},
+        [*text, "", *(f"{name.title()}: {value}" for name, value in places.items())],
+    )

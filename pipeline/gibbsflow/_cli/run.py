@@ -1,0 +1,31 @@
+from typing import Any
+
+import click
+
+import gibbsflow
+from gibbsflow._cli.options import output_option, settings, source
+from gibbsflow._cli.output import emit_model
+from gibbsflow._settings.job import JOB_GROUPS
+
+
+@click.command()
+@click.argument("inputs", metavar="[INPUT]...", nargs=-1)
+@output_option("OUT", "Folder for the corpus and the model.", required=False)
+@click.option(
+    "--config", metavar="FILE", help="A TOML file of input, output and settings. Flags override it."
+)
+@settings(*JOB_GROUPS)
+def command(inputs: tuple[str, ...], output: str | None, config: str | None, **given: Any) -> None:
+    """Each INPUT is a file, a folder, a glob or a URL. Stages that are up to date are not done again."""
+    from gibbsflow._cli.config import Job, read_config
+
+    job = Job([], None, {}) if config is None else read_config(config)
+    sources, folder = inputs or job.inputs, output or job.output
+    if not sources:
+        raise click.UsageError("Give the documents to read: INPUT, or `input` in a --config file.")
+    if not folder:
+        raise click.UsageError("Give a folder for the results: -o OUT, or `output` in a --config file.")
+    if given.keys() & {"scheduler", "scheduler_file"}:  # Either flag overrides both keys.
+        given = {"scheduler": None, "scheduler_file": None} | given
+    model = gibbsflow.run(source(sources), folder, **job.settings | given)
+    emit_model(model, corpus=model.path.with_name("corpus"))
