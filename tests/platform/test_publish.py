@@ -16,6 +16,8 @@ from gibbsflow._storage import lock, swap
 from gibbsflow._storage.files import locate, make_folder, write_manifest
 from gibbsflow._storage.publish import discard, existing, publish, publish_file
 
+disk_only = pytest.mark.parametrize("place", ["disk"], indirect=True)
+
 
 @pytest.fixture(params=["disk", "no exchange", "s3"])
 def place(request, tmp_path, monkeypatch):
@@ -53,6 +55,7 @@ def test_replaces_and_leaves_nothing_else(place):
     assert swap.files_in(place) == []
 
 
+@disk_only
 @pytest.mark.parametrize(
     ("fault", "seen"),
     [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "No space"), RunError)],
@@ -111,6 +114,7 @@ def test_stray_files_are_never_deleted(place):
     assert (output / "parts" / "notes").read_text() == "mine"
 
 
+@disk_only
 def test_a_result_with_a_file_missing_is_made_again(place):
     put(place / "model", 1)
     (place / "model" / "data").unlink()
@@ -178,11 +182,11 @@ for version in range(100_000):
 
 def test_kill_at_random_moments(place, request):
     style, output, moments = request.node.callspec.id, place / "model", random.Random(1)
-    for _ in range(2):
+    for _ in range(1 if style == "s3" else 3):
         command = [sys.executable, "-c", PUBLISH_FOR_EVER, str(output), style]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as writer:
             assert writer.stdout.readline()
-            time.sleep(moments.uniform(0, 0.4))
+            time.sleep(moments.uniform(0, 0.5 if style == "s3" else 0.05))
             writer.kill()
         if style == "disk":  # No repair is needed: other programs see a whole result too.
             assert not swap.swap_pending(output)

@@ -107,7 +107,8 @@ def _close(starting: Future[LocalCluster]) -> None:
 @contextmanager
 def _environment_restored() -> Iterator[None]:
     """Nannies set OMP_NUM_THREADS=1 and the like in this process, which would slow the user's own code."""
-    added = {*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"} - set(os.environ)
+    theirs = {"PYTHONHASHSEED", "RAPIDS_NO_INITIALIZE", "__DASK_PARENT_PID"}
+    added = {*dask.config.get("distributed.nanny.pre-spawn-environ"), *theirs} - set(os.environ)
     try:
         yield
     finally:

@@ -1,16 +1,18 @@
 """Worker processes that start from any program, and live exactly as long as their client wants."""
 
 import asyncio
+import logging
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
 from typing import Any
 
-from distributed import Nanny
+from distributed import Nanny, Worker
 from distributed.core import Status
 
 _main_guard = threading.Lock()
@@ -31,6 +33,15 @@ def _main_hidden() -> Iterator[None]:
             main.__spec__ = _main_specs.pop()  # Whoever leaves last pops the real one.
 
 
+class _QuietWorker(Worker):
+    """It shares the client's standard error. Whatever matters reaches the client as an exception."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        logging.lastResort = logging.NullHandler()
+        warnings.simplefilter("ignore")
+        super().__init__(*args, **options)
+
+
 class LocalNanny(Nanny):
     """Looks after one worker process of a cluster that gibbsflow started."""
 
@@ -38,7 +49,7 @@ class LocalNanny(Nanny):
         """With `gpus`, the workers take them in turn, by their number."""
         if gpus:
             options["env"] = {"CUDA_VISIBLE_DEVICES": gpus[options["name"] % len(gpus)]}
-        super().__init__(*args, **options)
+        super().__init__(*args, **options | {"worker_class": _QuietWorker})
 
     async def instantiate(self) -> Status:
         # Ctrl-C and schedulers signal the whole process group, but the client needs its workers to save a

@@ -1,0 +1,213 @@
+"""Starting, joining and surveying clusters."""
+
+import contextlib
+import ctypes
+import logging
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import types
+import urllib.request
+
+import dask
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+import gibbsflow
+from gibbsflow import InputError, RunError
+from gibbsflow._cluster import gpus, local
+from gibbsflow._cluster import survey as surveying
+from gibbsflow._cluster.connect import connect, one_cluster
+from gibbsflow._cluster.survey import survey
+from gibbsflow._settings.machine import Machine
+from gibbsflow._storage.files import locate
+
+H100 = gpus.Driver("580.1", (13, 0), [gpus.Gpu("H100", 80 * 2**30)] * 2)
+
+
+def listening():
+    return {each.laddr for each in psutil.Process().net_connections() if each.status == "LISTEN"}
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    """Call it to say what NVML would find."""
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return lambda found: monkeypatch.setattr(gpus, "find_driver", lambda: found)
+
+
+def test_default_cluster(driver, caplog, tmp_path):
+    driver(None)
+    before, environment = listening(), dict(os.environ)
+    with connect(Machine()) as client:
+        assert {address.ip for address in listening() - before} == {"127.0.0.1"}
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        assert b"Dask" in direct.open(client.dashboard_link).read()
+        assert client.dashboard_link in caplog.text
+        crew = survey(client, Machine(), [locate(tmp_path / "not" / "made")])
+    (worker,) = crew.workers
+    assert (crew.device, worker.threads, worker.host) == ("cpu", dask.system.CPU_COUNT, socket.gethostname())
+    assert 0 < worker.memory == worker.host_memory <= psutil.virtual_memory().total
+    assert "CPU cores, because no NVIDIA driver" in caplog.text
+    assert listening() <= before and dict(os.environ) == environment
+
+
+def test_stages_share_a_cluster_that_starts_on_demand(caplog):
+    events = []
+
+    @contextlib.contextmanager
+    def during():
+        events.append("enter")
+        yield
+        events.append(first.status)
+
+    with one_cluster(Machine(device="cpu"), during=during()):
+        assert not events and "dashboard" not in caplog.text
+        with connect(Machine()) as first:
+            pass
+        with connect(Machine()) as second:
+            assert second is first and second.submit(abs, -1).result() == 1
+    assert events == ["enter", "closed"]
+
+
+def test_join_by_address_and_by_file(client, tmp_path):
+    client.write_scheduler_file(str(tmp_path / "scheduler.json"))
+    client.scheduler_file = None
+    for given in ({"scheduler": client.scheduler.address}, {"scheduler_file": tmp_path / "scheduler.json"}):
+        with connect(Machine.take(given)) as joined:
+            crew = survey(joined, Machine(device="cpu"), [])
+        assert [worker.address for worker in crew.workers] == sorted(client.nthreads())
+    assert client.submit(abs, -1).result() == 1
+
+
+def test_bad_ways_to_join(client, tmp_path):
+    with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        closed.bind(("127.0.0.1", 0))
+        port = closed.getsockname()[1]
+        for given, error, message in [
+            ({"scheduler": f"tcp://127.0.0.1:{port}"}, RunError, "No Dask scheduler answered"),
+            ({"scheduler": f"tls://127.0.0.1:{port}"}, InputError, "certificates"),
+            ({"scheduler": f"nonsense://127.0.0.1:{port}"}, InputError, "looks like tcp://"),
+            ({"scheduler_file": tmp_path / "absent"}, InputError, "does not exist"),
+            ({"scheduler": "a", "scheduler_file": "b"}, InputError, "not both"),
+        ]:
+            with pytest.raises(error, match=message), connect(Machine.take(given)):
+                pass
+    with pytest.raises(InputError, match="not str"), connect(Machine(), "tcp://127.0.0.1:1"):
+        pass
+
+
+def test_a_cluster_without_workers_is_waited_for(caplog):
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with (
+        LocalCluster(n_workers=0, processes=False, protocol="tcp", **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        with (
+            dask.config.set({surveying.WAIT_KEY: "0.2s"}),
+            pytest.raises(RunError, match="no workers for 0.2 s"),
+        ):
+            survey(client, Machine(), [])
+        cluster.scale(1)
+        assert len(survey(client, Machine(), []).workers) == 1
+    assert "Waiting up to 0.2 s" in caplog.text
+
+
+def test_workers_that_differ_from_the_client():
+    """One real worker process, changed step by step."""
+    in_memory = locate("memory://only-here/corpus")
+    in_memory.write_text("")
+    environment = dict(os.environ)
+    with connect(Machine(device="cpu", workers=1)) as client:
+        with pytest.raises(InputError, match="cannot see memory://only-here/corpus"):
+            survey(client, Machine(), [in_memory])
+        for change, message in [
+            ("sys.modules['numba'] = None", "lacks numba"),
+            ("sys.modules['gibbsflow'].__version__ = '0.0.1'", "has gibbsflow 0.0.1"),
+            (
+                "sys.modules['gibbsflow'] = None",
+                f"has no gibbsflow.*Install gibbsflow {gibbsflow.__version__}",
+            ),
+        ]:
+            client.run(lambda code: exec(f"import sys; {code}"), change)
+            with pytest.raises(InputError, match=message), connect(Machine(), client):
+                pass
+    assert dict(os.environ) == environment
+
+
+def test_the_workers_hardware_picks_the_device(client, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "gibbsflow")
+    answers = iter(
+        [gpus.OpenGpu("H100", 80, "bus 0"), "CuPy is not installed", gpus.OpenGpu("H100", 80, "bus 0")]
+    )
+    monkeypatch.setattr(surveying, "open_gpu", lambda: next(answers))
+    crew = survey(client, Machine(), [])
+    assert crew.device == "gpu"
+    assert [(worker.hardware, worker.memory) for worker in crew.workers] == [("H100", 40)] * 2
+    assert "Sampling on the GPU: H100" in caplog.text and "Leaving out 1" in caplog.text
+    monkeypatch.setattr(surveying, "open_gpu", lambda: "CuPy is not installed")
+    with pytest.raises(InputError, match="CuPy is not installed"):
+        survey(client, Machine(device="gpu"), [])
+
+
+@pytest.mark.parametrize(
+    ("found", "visible", "reason"),
+    [
+        (None, None, "no NVIDIA driver"),
+        (H100._replace(gpus=[]), None, "finds no GPU"),
+        (H100, "", "hides every GPU"),
+        (H100, "-1,0", "hides every GPU"),
+        (H100._replace(cuda=(11, 8)), None, "older than CUDA 12"),
+        (H100._replace(cuda=(12, 4)), "1", r'pip install "gibbsflow\[cuda12\]"'),
+        (H100, None, r'pip install "gibbsflow\[cuda13\]"'),
+    ],
+)
+def test_device_gpu_says_why_not(driver, monkeypatch, found, visible, reason):
+    driver(found)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    with pytest.raises(InputError, match=reason), connect(Machine(device="gpu")):
+        pass
+
+
+def test_gpus_get_a_worker_each(driver, monkeypatch):
+    driver(H100)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,GPU-abc")
+    monkeypatch.setitem(sys.modules, "dask_cuda", types.SimpleNamespace(LocalCUDACluster=dict))
+    for module in (gpus, local):
+        monkeypatch.setattr(module, "find_spec", lambda name: True)
+    monkeypatch.setattr(local, "CPU_COUNT", 16)
+    options = local._choose_cluster(Machine())()
+    assert options["CUDA_VISIBLE_DEVICES"] == ["1", "GPU-abc"]
+    assert (options["n_workers"], options["threads_per_worker"]) == (2, 8)
+    shared = local._choose_cluster(Machine(workers=9))
+    assert shared.func is LocalCluster and shared.keywords["threads_per_worker"] == 2
+
+
+NVML = """
+#include <string.h>
+int nvmlInit_v2(void) { return 0; }
+int nvmlSystemGetCudaDriverVersion(int *version) { *version = 12040; return 0; }
+int nvmlSystemGetDriverVersion(char *text, unsigned size) { strncpy(text, "550.54", size); return 0; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = 2; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, char **handle) { *handle = index ? "B" : "A"; return 0; }
+int nvmlDeviceGetName(char *handle, char *text, unsigned size) { strncpy(text, handle, size); return 0; }
+int nvmlDeviceGetMemoryInfo(char *handle, unsigned long long *bytes) { bytes[0] = 1ULL << 36; return 0; }
+"""
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_nvml_is_called_as_its_header_says(tmp_path, monkeypatch):
+    library = tmp_path / "nvml.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=NVML.encode(), check=True)
+    loaded = ctypes.CDLL(library)
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: loaded)
+    assert gpus.find_driver.__wrapped__() == ("550.54", (12, 4), [("A", 2**36), ("B", 2**36)])
