@@ -1,0 +1,83 @@
+"""Compilation settings, random numbers, and the machine instructions that Numba has no name for."""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+U64, F32, I64 = np.uint64, np.float32, np.int64
+GOLDEN = U64(0x9E3779B97F4A7C15)
+
+# No fastmath: every float operation rounds once, as on the GPU.
+kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
+# These run inside a kernel, which keeps their arrays alive, so they skip Numba's reference counting.
+inline: Any = numba.njit(
+    error_model="numpy", forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+
+
+@intrinsic
+def as_float(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], ir.FloatType())
+
+    return types.float32(types.uint32), emit
+
+
+@intrinsic
+def as_bits(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(32)), ir.IntType(64))
+
+    return types.int64(types.float32), emit
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return types.float32(types.float32, types.float32, types.float32), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading `array.flat[index]` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(array, types.int64), emit
+
+
+@inline
+def mix(x: U64) -> U64:
+    x = (x ^ (x >> U64(32))) * U64(0xD6E8FEB86659FD93)
+    x = (x ^ (x >> U64(32))) * U64(0xD6E8FEB86659FD93)
+    return x ^ (x >> U64(32))
+
+
+@inline
+def document_key(sweep_key: U64, number: int) -> U64:
+    return mix(sweep_key + U64(number) * GOLDEN)
+
+
+@inline
+def random_bits(key: U64, position: int, which: int) -> U64:
+    """Each token owns 65,536 random numbers, so they can be made in any order."""
+    return mix(key + U64((position << 16) + which) * GOLDEN)
+
+
+@inline
+def bit_length(value: int) -> int:
+    bits = 0
+    while value >> bits:
+        bits += 1
+    return bits

@@ -1,0 +1,146 @@
+"""Runs the Numba kernels on a pool of threads. Integer sums have no order, so any split gives one result."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from gibbsflow_kernels.cpu import counts as counting
+from gibbsflow_kernels.cpu import documents as per_document
+from gibbsflow_kernels.cpu.rows import build_rows, scale_topics
+from gibbsflow_kernels.cpu.sample import sample
+from gibbsflow_kernels.device import Changes, pack
+from gibbsflow_kernels.layout import Array, Cells, Chunk, Counts, Rows, offsets
+
+_SMALLEST_TASK = 4096  # tokens: less work than this is not worth a hand-over between threads
+_LARGEST_TASK = 1 << 20  # tokens: with _BATCH, bounds the memory that waiting moves take
+_BATCH = 4  # tasks for each thread before their moves are added up
+
+
+class Cpu:
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="gibbsflow")
+        self._hands = 1 << (threads - 1).bit_length()
+
+    def _map(self, work: Callable[..., Any], tasks: Iterable[tuple]) -> list:
+        tasks = list(tasks)
+        run: Any = self._pool.map if self._threads > 1 and len(tasks) > 1 else map
+        return list(run(lambda task: work(*task), tasks))
+
+    def _spans(self, starts: Array, whole: int | None = None, grain: int = 1) -> list[tuple[int, int]]:
+        """Cut the rows that start at `starts` into spans of like size; `grain` units cost as one token."""
+        total = int(starts[-1])
+        share = (whole or total) // (self._threads * _BATCH) + 1
+        size = min(max(share, _SMALLEST_TASK * grain), _LARGEST_TASK * grain)
+        if total <= size:
+            return [(0, len(starts) - 1)]
+        cuts = np.unique([0, *np.searchsorted(starts, np.arange(size, total, size)), len(starts) - 1]).tolist()
+        return list(zip(cuts, cuts[1:], strict=False))
+
+    def _over_words(self, work: Callable[..., Any], regions: Array, *arguments: Any) -> list:
+        spans = self._spans(regions[:, 0], grain=4)
+        spans[-1] = spans[-1][0], len(regions)
+        return self._map(work, [(*span, *arguments) for span in spans])
+
+    def _add_moves(self, dealt: list[tuple[Array, Array]], table: Changes) -> None:
+        def add_hand(hand: int) -> None:
+            moves = np.concatenate([moves[starts[hand] : starts[hand + 1]] for moves, starts in dealt])
+            counting.add_moves(moves, table.regions, table.changes, table.size)
+
+        self._map(add_hand, [(hand,) for hand in range(self._hands)])
+
+    def put(self, array: np.ndarray) -> Array:
+        return np.require(array, requirements=["C", "W"])  # Numba compiles anew for read-only arrays
+
+    def get(self, array: Array) -> np.ndarray:
+        return array
+
+    def zeros(self, shape: Any, dtype: Any) -> Array:
+        return np.zeros(shape, dtype)
+
+    def park(self, chunk: Chunk) -> Chunk:
+        return chunk
+
+    def fetch(self, chunk: Chunk) -> Chunk:
+        return chunk
+
+    def wait(self) -> None:
+        """Every call here finishes before it returns."""
+
+    def memory_used(self) -> int:
+        return 0
+
+    def copy_runs(
+        self, lengths: np.ndarray, source: Array, sources: np.ndarray, target: Array, targets: np.ndarray
+    ) -> None:
+        units, origin, destination = source.itemsize // 2, source.view(np.uint16), target.view(np.uint16)
+        per_document.copy_runs(lengths, origin, sources, destination, targets, units)
+
+    def randomise(self, chunk: Chunk, size: int, key: np.uint64) -> None:
+        per_document.randomise(chunk, size, key)
+
+    def add_tokens(self, chunk: Chunk, table: Changes) -> None:
+        def deal(begin: int, end: int) -> tuple[Array, Array]:
+            moves = chunk.words[begin:end].astype(np.int64) << 32 | chunk.topics[begin:end]
+            return counting.deal_moves(moves | counting.NOWHERE << 16, self._hands)
+
+        starts = range(0, len(chunk.words), _LARGEST_TASK)
+        if starts:
+            self._add_moves(self._map(deal, [(start, start + _LARGEST_TASK) for start in starts]), table)
+
+    def add_cells(self, cells: Counts, table: Changes) -> None:
+        self._over_words(counting.add_cells, table.regions, cells, table.regions, table.changes, table.size)
+
+    def count_cells(self, table: Changes) -> np.ndarray:
+        lengths = np.empty(len(table.regions), np.int32)
+        self._over_words(counting.count_cells, table.regions, lengths, table.regions, table.changes, table.size)
+        return lengths
+
+    def take_cells(self, table: Changes, into: Counts) -> Array:
+        arguments = into, table.regions, table.changes, table.size
+        return sum(self._over_words(counting.take_cells, table.regions, *arguments))
+
+    def build_rows(
+        self, counts: Counts, totals: Array, regions: Array, alpha: Array, v_beta: float, rows: Rows
+    ) -> None:
+        scale_topics(totals, alpha, v_beta, rows)
+        self._over_words(build_rows, regions, counts, regions, rows)
+
+    def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, table: Changes | None) -> None:
+        def work(begin: int, end: int, chunk: Chunk) -> tuple[Array, Array] | None:
+            moves = sample(begin, end, chunk, rows, key, table is not None)
+            return None if table is None else counting.deal_moves(moves, self._hands)
+
+        whole = sum(len(chunk.words) for chunk in chunks)
+        tasks = [(*span, chunk) for chunk in chunks for span in self._spans(chunk.starts, whole)]
+        batches = whole // (self._threads * _BATCH * _LARGEST_TASK) + 1
+        for batch in range(min(batches, len(tasks))):
+            dealt = self._map(work, tasks[batch::batches])
+            if table is not None:
+                self._add_moves(dealt, table)
+
+    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Cells:
+        room = offsets(np.minimum((starts[documents + 1] - starts[documents]) * len(samples), size))
+        out = Counts(
+            room, np.empty(len(documents), np.int32), np.empty(room[-1], np.uint16), np.empty(room[-1], np.int32)
+        )
+        spans = self._spans(room, grain=4)
+        self._map(per_document.count_topics, [(*span, documents, starts, samples, size, out) for span in spans])
+        return pack(self, out)
+
+    def score(
+        self,
+        documents: Array,
+        starts: Array,
+        samples: Array,
+        scored: Chunk,
+        most: int,
+        counts: Counts,
+        rows: Rows,
+        sums: Array,
+    ) -> None:
+        spans = self._spans(offsets(starts[documents + 1] - starts[documents]))
+        arguments = starts, samples, scored.starts, scored.words, most, counts, rows
+        sums += np.sum(self._map(per_document.score, [(documents[a:b], *arguments) for a, b in spans]), 0)

@@ -1,0 +1,105 @@
+"""The one interface that the CPU and the GPU both implement."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from gibbsflow_kernels.layout import Array, Cells, Chunk, Counts, Rows, offsets
+
+
+class Changes(Protocol):
+    """Where counts are added up: a region of `changes` for each word."""
+
+    size: int  # K
+    regions: Array
+    changes: Array
+
+
+class Device(Protocol):
+    """Arrays are the device's own, unless their type says `np.ndarray`. Calls may return early."""
+
+    def put(self, array: np.ndarray) -> Array: ...
+
+    def get(self, array: Array) -> np.ndarray: ...
+
+    def zeros(self, shape: Any, dtype: Any) -> Array: ...
+
+    def park(self, chunk: Chunk) -> Chunk:
+        """Move a chunk to host memory. `sample` streams such chunks; other calls need `fetch` first."""
+
+    def fetch(self, chunk: Chunk) -> Chunk:
+        """The chunk on the device: itself, or a copy if it is parked."""
+
+    def wait(self) -> None:
+        """Return once all earlier calls have finished."""
+
+    def memory_used(self) -> int:
+        """Bytes of GPU memory in use."""
+
+    def copy_runs(
+        self, lengths: np.ndarray, source: Array, sources: np.ndarray, target: Array, targets: np.ndarray
+    ) -> None:
+        """For each i, copy `lengths[i]` values from `source[sources[i]:]` to `target[targets[i]:]`."""
+
+    def randomise(self, chunk: Chunk, size: int, key: np.uint64) -> None:
+        """Give every token one of `size` topics, uniformly."""
+
+    def add_tokens(self, chunk: Chunk, table: Changes) -> None: ...
+
+    def add_cells(self, cells: Counts, table: Changes) -> None: ...
+
+    def count_cells(self, table: Changes) -> np.ndarray:
+        """How many non-zero changes each word has."""
+
+    def take_cells(self, table: Changes, into: Counts) -> Array:
+        """Move the non-zero changes out, leaving zeros. Returns their sum for each topic."""
+
+    def build_rows(
+        self, counts: Counts, totals: Array, regions: Array, alpha: Array, v_beta: float, rows: Rows
+    ) -> None: ...
+
+    def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, table: Changes | None) -> None:
+        """Redraw every token once. With a table, the rows include these tokens and their moves go there."""
+
+    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Cells:
+        """Each chosen document's topic counts over `samples` (depth, tokens), commonest first, in NumPy."""
+
+    def score(
+        self,
+        documents: Array,
+        starts: Array,
+        samples: Array,
+        scored: Chunk,
+        most: int,
+        counts: Counts,
+        rows: Rows,
+        sums: Array,
+    ) -> None:
+        """Add to `sums` (int64, 2) the log-likelihood in units of 2^-24, and the number of words.
+
+        The words are up to `most`, evenly spaced, of each chosen document in `scored`. Its mixture
+        comes from the same document in `samples`.
+        """
+
+
+def pack(device: Device, counts: Counts) -> Cells:
+    """Rows with room between them, laid end to end in NumPy arrays."""
+    lengths, sources = device.get(counts.lengths).astype(np.int64), device.get(counts.starts)
+    targets, columns = offsets(lengths), []
+    for column in counts.topics, counts.counts:
+        packed = device.zeros(targets[-1], column.dtype)
+        device.copy_runs(lengths, column, sources, packed, targets)
+        columns.append(device.get(packed))
+    return Cells(lengths.astype(np.int32), *columns)
+
+
+def open_device(kind: str, threads: int) -> Device:
+    """`kind` is "cpu" or "gpu". Only here is Numba or CuPy imported."""
+    if kind == "gpu":
+        from gibbsflow_kernels.gpu.device import Gpu
+
+        return Gpu()
+    from gibbsflow_kernels.cpu.device import Cpu
+
+    return Cpu(threads)

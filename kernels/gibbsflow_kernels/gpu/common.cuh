@@ -1,0 +1,92 @@
+// Types, random numbers and warp helpers. The structs mirror the tuples of layout.py, field for field.
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+constexpr u32 ALL = 0xffffffffu;
+constexpr int SLOT_GROUP = 4;
+constexpr int HEADER = 2;
+constexpr u64 GOLDEN = 0x9E3779B97F4A7C15ull;
+
+struct Chunk {
+    const i64* starts;
+    const int* words;
+    u16* topics;
+    const i64* numbers;
+    i64 width;
+};
+
+struct Counts {
+    const i64* starts;
+    int* lengths;
+    u16* topics;
+    int* counts;
+};
+
+struct Rows {
+    u32* heads;
+    u32* tails;
+    float4* scales;  // x: 1 / D, y: 1 / (D - 1), z: D, w: alpha
+    float* floor;
+    const uint2* alias;
+    float alpha_sum, beta;
+};
+
+extern __shared__ uint4 shared_memory[];
+
+__device__ __forceinline__ u64 mix(u64 x) {
+    x = (x ^ (x >> 32)) * 0xD6E8FEB86659FD93ull;
+    x = (x ^ (x >> 32)) * 0xD6E8FEB86659FD93ull;
+    return x ^ (x >> 32);
+}
+
+__device__ __forceinline__ u64 document_key(u64 sweep_key, i64 number) {
+    return mix(sweep_key + number * GOLDEN);
+}
+
+// Each token owns 65,536 random numbers, so any lane can make any of them.
+__device__ __forceinline__ u64 random_bits(u64 key, u32 position, u32 which) {
+    return mix(key + position * (GOLDEN << 16) + which * GOLDEN);
+}
+
+__device__ __forceinline__ int lane_id() { return threadIdx.x % 32; }
+__device__ __forceinline__ u32 lanes_below() { return (1u << lane_id()) - 1; }
+__device__ __forceinline__ i64 thread_id() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ __forceinline__ i64 grid_threads() { return (i64)gridDim.x * blockDim.x; }
+
+__device__ __forceinline__ u32 warp_max(u32 x) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_max_sync(ALL, x);
+#else
+    for (int d = 16; d; d /= 2) x = max(x, __shfl_xor_sync(ALL, x, d));
+    return x;
+#endif
+}
+
+template <typename T>
+__device__ __forceinline__ T warp_sum(T x) {
+    for (int d = 16; d; d /= 2) x += __shfl_xor_sync(ALL, x, d);
+    return x;
+}
+
+__device__ __forceinline__ u32 topic_mask(int K) { return (1u << (32 - __clz(K - 1))) - 1; }
+
+// Adds to one cell of a word's region. A region of K slots or more holds plain counts, by topic; a
+// smaller one is a hash table of count << 16 | topic + 1.
+__device__ __forceinline__ void add_to_cell(u32* region, u32 bits, int K, u32 topic, int amount) {
+    const u32 wrap = (1u << bits) - 1;
+    if (wrap + 1 >= K) {
+        atomicAdd(region + topic, (u32)amount);
+        return;
+    }
+    for (u32 slot = topic & wrap;; slot = (slot + 1) & wrap) {
+        const u32 found = atomicCAS(region + slot, 0u, (u32)amount << 16 | (topic + 1));
+        if (found == 0) return;
+        if ((found & 0xffff) == topic + 1) {
+            atomicAdd(region + slot, (u32)amount << 16);
+            return;
+        }
+    }
+}

@@ -1,0 +1,147 @@
+"""Launches the CUDA kernels with CuPy, on the process's current GPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cupy as cp
+import cupyx
+import numpy as np
+
+from gibbsflow_kernels.device import Changes
+from gibbsflow_kernels.gpu.launch import kernel, launch
+from gibbsflow_kernels.gpu.plan import plan
+from gibbsflow_kernels.layout import Array, Cells, Chunk, Counts, Rows, offsets
+
+_THREADS = 256
+_STREAMS = 4  # chunks in flight: one copying in, one sampling, one copying out, and one of long documents
+
+
+class Gpu:
+    def __init__(self) -> None:
+        attributes = cp.cuda.Device().attributes
+        self._processors = attributes["MultiProcessorCount"]
+        self._shared_memory = attributes["MaxSharedMemoryPerBlockOptin"]
+        # These streams and the default one wait for each other, which orders sampling against the rest.
+        self._streams = [cp.cuda.Stream() for _ in range(_STREAMS)]
+
+    def _launch(self, file: str, name: str, items: int, lanes: int, *arguments: Any, shared: int = 0) -> None:
+        """Give `lanes` threads to each of `items`, as far as the GPU holds them at once."""
+        blocks = min(-(-items * lanes // _THREADS), self._processors * 16)
+        launch(kernel(file, name), blocks, _THREADS, items, *arguments, shared=shared)
+
+    def _over_words(self, name: str, cells: Counts, table: Changes, *arguments: Any) -> None:
+        tables = table.regions, table.changes, np.int32(table.size)
+        self._launch("counts.cu", name, len(table.regions), 32, cells, *tables, *arguments)
+
+    def put(self, array: np.ndarray) -> Array:
+        return cp.asarray(np.ascontiguousarray(array))
+
+    def get(self, array: Array) -> np.ndarray:
+        return cp.asnumpy(array)
+
+    def zeros(self, shape: Any, dtype: Any) -> Array:
+        return cp.zeros(shape, dtype)
+
+    def park(self, chunk: Chunk) -> Chunk:
+        pinned = [array.get(out=cupyx.empty_pinned(array.shape, array.dtype)) for array in chunk[:-1]]
+        return Chunk._make([*pinned, chunk.width])
+
+    def fetch(self, chunk: Chunk) -> Chunk:
+        if not isinstance(chunk.words, np.ndarray):
+            return chunk
+        copies = [cp.empty(array.shape, array.dtype) for array in chunk[:-1]]
+        for copy, array in zip(copies, chunk, strict=False):
+            copy.set(array, cp.cuda.get_current_stream())
+        return Chunk._make([*copies, chunk.width])
+
+    def wait(self) -> None:
+        cp.cuda.Stream.null.synchronize()
+
+    def memory_used(self) -> int:
+        return cp.get_default_memory_pool().total_bytes()
+
+    def copy_runs(
+        self, lengths: np.ndarray, source: Array, sources: np.ndarray, target: Array, targets: np.ndarray
+    ) -> None:
+        runs = self.put(lengths), source, self.put(sources), target, self.put(targets)
+        self._launch("documents.cu", "copy_runs", len(lengths), 32, *runs, np.int32(source.itemsize // 2))
+
+    def randomise(self, chunk: Chunk, size: int, key: np.uint64) -> None:
+        self._launch("documents.cu", "randomise", len(chunk.numbers), 32, chunk, np.int32(size), key)
+
+    def add_tokens(self, chunk: Chunk, table: Changes) -> None:
+        tables = table.regions, table.changes, np.int32(table.size)
+        self._launch("counts.cu", "add_tokens", len(chunk.words), 1, chunk, *tables)
+
+    def add_cells(self, cells: Counts, table: Changes) -> None:
+        self._over_words("add_cells", cells, table)
+
+    def count_cells(self, table: Changes) -> np.ndarray:
+        lengths = cp.empty(len(table.regions), np.int32)
+        self._over_words("take_cells", Counts(None, lengths, None, None), table, None)
+        return lengths.get()
+
+    def take_cells(self, table: Changes, into: Counts) -> Array:
+        totals = cp.zeros(table.size, np.int64)
+        self._over_words("take_cells", into, table, totals)
+        return totals
+
+    def build_rows(
+        self, counts: Counts, totals: Array, regions: Array, alpha: Array, v_beta: float, rows: Rows
+    ) -> None:
+        rows.floor.data.memset_async(0, rows.floor.nbytes)
+        self._launch("rows.cu", "scale_topics", len(totals), 1, totals, alpha, np.float64(v_beta), rows)
+        shape = np.int32(len(totals)), np.int32(rows.heads.shape[1])
+        self._launch("rows.cu", "build_rows", len(regions), 32, counts, regions, rows, *shape)
+
+    def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, table: Changes | None) -> None:
+        size, changes = len(rows.alias), None if table is None else table.changes
+        claimed = cp.zeros(len(chunks), np.int32)
+        for number, chunk in enumerate(chunks):
+            shape = plan(size, rows.heads.shape[1], chunk.width, self._shared_memory)
+            documents = len(chunk.numbers)
+            blocks = min(-(-documents // (shape.teams * shape.together)), self._processors * 2048 // shape.threads)
+            with self._streams[number % _STREAMS] as stream:
+                resident = self.fetch(chunk)
+                launch(
+                    kernel("sample.cu", shape.name),
+                    blocks,
+                    shape.threads,
+                    *(np.int32(documents), resident, rows, np.int32(size), key, changes),
+                    *(np.int32(shape.together), np.int32(shape.quads), claimed[number:]),
+                    shared=shape.shared,
+                )
+                if resident is not chunk:
+                    resident.topics.get(stream, out=chunk.topics, blocking=False)
+                del resident  # its memory goes back to this stream's pool
+
+    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Cells:
+        def run(out: Counts, unsorted: Array) -> None:
+            source = documents, starts, samples, np.int32(len(samples)), samples.shape[1], np.int32(size)
+            self._launch(
+                "documents.cu", "count_topics", len(documents), _THREADS, *source, out, unsorted, shared=4 * size
+            )
+
+        lengths = cp.empty(len(documents), np.int32)
+        run(Counts(None, lengths, None, None), None)
+        found = lengths.get()
+        room = offsets(found)
+        topics, counts = cp.empty(room[-1], np.uint16), cp.empty(room[-1], np.int32)
+        run(Counts(self.put(room), lengths, topics, counts), cp.empty_like(topics))
+        return Cells(found, topics.get(), counts.get())
+
+    def score(
+        self,
+        documents: Array,
+        starts: Array,
+        samples: Array,
+        scored: Chunk,
+        most: int,
+        counts: Counts,
+        rows: Rows,
+        sums: Array,
+    ) -> None:
+        size = len(rows.alias)
+        source = documents, starts, samples, np.int32(len(samples)), samples.shape[1], np.int32(size)
+        rest = scored.starts, scored.words, most, counts, rows, sums
+        self._launch("documents.cu", "score", len(documents), _THREADS, *source, *rest, shared=4 * size)

@@ -1,0 +1,92 @@
+// Work on whole documents: moving them, starting them off, counting their topics and scoring them.
+#include "common.cuh"
+
+// Copies runs of `units`-wide values (2 bytes a unit) from `sources` to `targets`. A warp takes a run.
+extern "C" __global__ void copy_runs(
+    i64 runs, const i64* lengths, const u16* from, const i64* sources, u16* to, const i64* targets, int units) {
+    for (i64 r = thread_id() / 32; r < runs; r += grid_threads() / 32) {
+        const u16* source = from + sources[r] * units;
+        u16* target = to + targets[r] * units;
+        for (i64 i = lane_id(), n = lengths[r] * units; i < n; i += 32) target[i] = source[i];
+    }
+}
+
+extern "C" __global__ void randomise(i64 documents, Chunk chunk, int K, u64 sweep_key) {
+    for (i64 d = thread_id() / 32; d < documents; d += grid_threads() / 32) {
+        const u64 key = document_key(sweep_key, chunk.numbers[d]);
+        const i64 first = chunk.starts[d];
+        for (u32 i = lane_id(); i < chunk.starts[d + 1] - first; i += 32)
+            chunk.topics[first + i] = __umulhi(random_bits(key, i, 0) >> 32, K);
+    }
+}
+
+// The block counts one document's topics over `depth` samples, each `tokens` long, into shared memory.
+__device__ __forceinline__ u32* count_samples(const u16* samples, int depth, i64 tokens, i64 first, i64 last, int K) {
+    u32* n_dk = (u32*)shared_memory;
+    __syncthreads();  // the last document's counts are finished with
+    for (int k = threadIdx.x; k < K; k += blockDim.x) n_dk[k] = 0;
+    __syncthreads();
+    for (i64 i = first + threadIdx.x; i < last; i += blockDim.x)
+        for (int s = 0; s < depth; s++) atomicAdd(n_dk + samples[s * tokens + i], 1u);
+    __syncthreads();
+    return n_dk;
+}
+
+// Finds how many topics each chosen document has. Given room, it also writes them, commonest first.
+extern "C" __global__ void count_topics(
+    i64 chosen, const i64* documents, const i64* starts, const u16* samples, int depth, i64 tokens, int K,
+    Counts out, u16* unsorted) {
+    __shared__ int length;
+    for (i64 c = blockIdx.x; c < chosen; c += gridDim.x) {
+        u32* n_dk = count_samples(samples, depth, tokens, starts[documents[c]], starts[documents[c] + 1], K);
+        const i64 first = out.starts ? out.starts[c] : 0;
+        if (threadIdx.x < 32) {  // one warp packs the non-zero counts to the front, in topic order
+            int packed = 0;
+            for (int base = 0; base < K; base += 32) {
+                const u32 count = base + lane_id() < K ? n_dk[base + lane_id()] : 0;
+                const u32 present = __ballot_sync(ALL, count != 0);
+                const int at = packed + __popc(present & lanes_below());
+                __syncwarp();  // all have read before any writes
+                if (out.starts && count) n_dk[at] = count, unsorted[first + at] = base + lane_id();
+                packed += __popc(present);
+            }
+            if (lane_id() == 0) out.lengths[c] = length = packed;
+        }
+        __syncthreads();
+        for (int i = threadIdx.x; out.starts && i < length; i += blockDim.x) {
+            int rank = 0;
+            for (int j = 0; j < length; j++) rank += n_dk[j] + (j < i) > n_dk[i];
+            out.topics[first + rank] = unsorted[first + i];
+            out.counts[first + rank] = n_dk[i];
+        }
+    }
+}
+
+// Adds up ln sum_k theta_k phi_kw over up to `most` evenly spaced words of each chosen document, with
+// theta from the samples. `sums` gets the logarithms, in units of 2^-24, and the number of words.
+extern "C" __global__ void score(
+    i64 chosen, const i64* documents, const i64* starts, const u16* samples, int depth, i64 tokens, int K,
+    const i64* scored_starts, const int* scored_words, i64 most, Counts counts, Rows rows, u64* sums) {
+    const int warp = threadIdx.x / 32, warps = blockDim.x / 32;
+    for (i64 c = blockIdx.x; c < chosen; c += gridDim.x) {
+        const i64 d = documents[c];
+        const u32* n_dk = count_samples(samples, depth, tokens, starts[d], starts[d + 1], K);
+        const auto share = [&](int k) {
+            const float4 scale = rows.scales[k];
+            return ((double)n_dk[k] + (double)scale.w * depth) * scale.x;
+        };
+        double smoothed = 0;
+        for (int k = lane_id(); k < K; k += 32) smoothed += share(k) * rows.beta;
+        const double whole = ((double)(starts[d + 1] - starts[d]) + rows.alpha_sum) * depth;
+
+        const i64 first = scored_starts[d], last = scored_starts[d + 1], step = (last - first) / most + 1;
+        i64 logarithms = 0, words = 0;
+        for (i64 i = first + warp * step; i < last; i += warps * step, words++) {
+            const i64 row = counts.starts[scored_words[i]], end = row + counts.lengths[scored_words[i]];
+            double p = smoothed;
+            for (i64 cell = row + lane_id(); cell < end; cell += 32) p += share(counts.topics[cell]) * counts.counts[cell];
+            logarithms += llrint(log(warp_sum(p) / whole) * (1 << 24));
+        }
+        if (lane_id() == 0) atomicAdd(sums, (u64)logarithms), atomicAdd(sums + 1, (u64)words);
+    }
+}

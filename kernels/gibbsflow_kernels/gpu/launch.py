@@ -1,0 +1,47 @@
+"""Compiling the .cu files, and passing arrays and tuples of arrays to their kernels."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+SOURCES = Path(__file__).parent
+OPTIONS = ("--std=c++17", "--fmad=false")  # an unasked fused multiply-add would round unlike the CPU
+
+
+def source(name: str) -> str:
+    """A file with its includes written in, so that CuPy's disk cache notices when a header changes."""
+    first, *included = (SOURCES / name).read_text().split('#include "')
+    return first + "".join(source(header) + rest for header, rest in (i.split('"', 1) for i in included))
+
+
+@cache
+def kernel(file: str, name: str) -> Any:
+    """The RawKernel of this name; a template's name carries its arguments."""
+    import cupy
+
+    names = [name] if "<" in name else None
+    return cupy.RawModule(code=source(file), options=OPTIONS, name_expressions=names).get_function(name)
+
+
+def struct(fields: tuple) -> np.ndarray:
+    """A tuple of layout.py as the C struct of the same name. None is a null pointer."""
+    packed = [
+        field if isinstance(field, np.float32) else np.int64(field if isinstance(field, int) else _address(field))
+        for field in fields
+    ]
+    raw = b"".join(field.tobytes() for field in packed)
+    return np.frombuffer(raw, [("bytes", np.uint8, len(raw))])
+
+
+def _address(array: Any) -> int:
+    return 0 if array is None else array.data.ptr
+
+
+def launch(function: Any, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:
+    """Run a kernel on the current stream. A Python int goes as an i64, and None as a null pointer."""
+    if shared > 32 * 1024 and function.max_dynamic_shared_size_bytes < shared:
+        function.max_dynamic_shared_size_bytes = shared
+    converted = tuple(struct(a) if isinstance(a, tuple) else 0 if a is None else a for a in arguments)
+    function((max(blocks, 1),), (threads,), converted, shared_mem=shared)

@@ -1,0 +1,90 @@
+"""The shapes and constants that both devices share. With the draw itself, they define a model's bits."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any  # a NumPy or a CuPy array, as the device has it
+
+MAX_TOPICS = 1 << 15
+MAX_WORD_COUNT = (1 << 31) - 1
+SLOT_GROUP = 4  # a word's region starts on a multiple of this many slots
+HEADER = 2  # a head starts with its cut (the regions' sizes in the low byte) and its region's start
+
+# A document of at least LENGTHS[i] tokens draws WIDTHS[i] of them at a time: never more than an eighth.
+LENGTHS = np.array([0, 16, 32, 64, 128, 256, 4096, 16384])
+WIDTHS = np.array([1, 2, 4, 8, 16, 32, 256, 1024])
+
+
+class Cells(NamedTuple):
+    """Sparse rows: row r holds the next `lengths[r]` of `topics` and `counts`."""
+
+    lengths: Array  # int32
+    topics: Array  # uint16
+    counts: Array  # int32, or narrower on the wire
+
+
+class Chunk(NamedTuple):
+    """Documents of one width, the longest first."""
+
+    starts: Array  # int64, one more than there are documents
+    words: Array  # int32
+    topics: Array  # uint16
+    numbers: Array  # int64: with the sweep's key, a document's number seeds its random numbers
+    width: int
+
+
+class Counts(NamedTuple):
+    """The exact word-topic counts: word w has `lengths[w]` cells from `starts[w]`, in no set order."""
+
+    starts: Array  # int64
+    lengths: Array  # int32
+    topics: Array  # uint16
+    counts: Array  # int32
+
+
+class Rows(NamedTuple):
+    """What a draw reads. An entry is the float n_wk / (n_k + V beta), with k in its lowest bits."""
+
+    heads: Array  # uint32 (words, head size): the header, then the word's largest entries
+    tails: Array  # uint32: each word's entries, in a hash table within its region
+    scales: Array  # float32 (K, 4): 1 / D, 1 / (D - 1), D and alpha, where D = n_k + V beta
+    floor: Array  # float32 (1,): no topic's beta / D is above this
+    alias: Array  # uint32 (K, 2): Walker's table for drawing a topic in proportion to alpha
+    alpha_sum: np.float32
+    beta: np.float32
+
+
+def head_size(topics: int) -> int:
+    """Words in a head, header included. Longer heads cost reads and save trials."""
+    return 16 if topics <= 2048 else 32
+
+
+def topic_mask(topics: int) -> int:
+    """The low bits of an entry that hold its topic."""
+    return (1 << (topics - 1).bit_length()) - 1
+
+
+def offsets(lengths: np.ndarray) -> np.ndarray:
+    """Where each of these runs starts when they are laid end to end, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def regions(sizes: np.ndarray, topics: int) -> tuple[np.ndarray, int]:
+    """Room for each word's hash table, given the most cells that it can have; and the slots in all.
+
+    A region is (start / SLOT_GROUP, log2 of its slots). Twice the word's tokens is enough for its old
+    and its new topics together. A region that would reach K slots is indexed by topic instead.
+    """
+    powers = 1 << np.arange(16)
+    bits = np.searchsorted(powers, np.minimum(np.maximum(2 * sizes, SLOT_GROUP), topics))
+    groups = -(-np.minimum(powers[bits], topics) // SLOT_GROUP)
+    starts = offsets(groups)
+    return np.stack([starts[:-1], bits], 1).astype(np.uint32), int(starts[-1]) * SLOT_GROUP
+
+
+def sweep_key(seed: int, sweep: int) -> np.uint64:
+    """The key of one sweep's random numbers."""
+    return np.random.SeedSequence(seed, spawn_key=(sweep,)).generate_state(1, np.uint64)[0]

@@ -1,0 +1,93 @@
+"""The word-topic counts on a device, and the rows that the sampler reads from them."""
+
+import numpy as np
+
+from gibbsflow_kernels.device import Device, pack
+from gibbsflow_kernels.layout import Cells, Counts, Rows, head_size, offsets, regions
+from gibbsflow_kernels.priors import Priors
+
+
+def _upload(device: Device, cells: Cells) -> Counts:
+    columns = offsets(cells.lengths), cells.lengths.astype(np.int32), cells.topics, cells.counts
+    return Counts._make(map(device.put, (*columns[:3], columns[3].astype(np.int32, copy=False))))
+
+
+class Table:
+    """Counts that stay fixed, as inference needs them."""
+
+    def __init__(self, device: Device, cells: Cells, priors: Priors) -> None:
+        self._allocate(device, cells.lengths.astype(np.int64), len(priors.alpha))
+        self.counts = _upload(device, cells)
+        self.totals = device.put(np.bincount(cells.topics, cells.counts, self.size).astype(np.int64))
+        self.build(priors)
+
+    def _allocate(self, device: Device, most_cells: np.ndarray, size: int) -> None:
+        self.device, self.size = device, size
+        word_regions, self._slots = regions(most_cells, size)
+        self.regions = device.put(word_regions)
+        self._priors: Priors | None = None
+        self.rows = Rows(
+            device.zeros((len(most_cells), head_size(size)), np.uint32),
+            device.zeros(self._slots, np.uint32),
+            device.zeros((size, 4), np.float32),
+            device.zeros(1, np.float32),
+            None,
+            np.float32(0),
+            np.float32(0),
+        )
+
+    def build(self, priors: Priors) -> None:
+        """Bring the rows up to date with the counts."""
+        if priors is not self._priors:
+            self._priors, self._alpha = priors, self.device.put(priors.alpha)
+            self.rows = self.rows._replace(
+                alias=self.device.put(priors.alias),
+                alpha_sum=np.float32(priors.alpha_sum),
+                beta=np.float32(priors.beta),
+            )
+        v_beta = len(self.regions) * priors.beta
+        self.device.build_rows(self.counts, self.totals, self.regions, self._alpha, v_beta, self.rows)
+
+
+class LiveTable(Table):
+    """Counts that training changes. Moves gather in `changes`, apart, until `merge` or `drain`."""
+
+    def __init__(self, device: Device, word_counts: np.ndarray, size: int) -> None:
+        """Start empty, with room for words that occur `word_counts` times."""
+        self._allocate(device, word_counts, size)
+        self.changes = device.zeros(self._slots, np.int32)
+        starts = offsets(np.minimum(word_counts, size))
+        self.counts = Counts(
+            device.put(starts),
+            device.zeros(len(word_counts), np.int32),
+            device.zeros(starts[-1], np.uint16),
+            device.zeros(starts[-1], np.int32),
+        )
+        self.totals = device.zeros(size, np.int64)
+
+    def add(self, cells: Cells) -> None:
+        """Add to the changes."""
+        self.device.add_cells(_upload(self.device, cells), self)
+
+    def merge(self) -> None:
+        """Move the changes into the counts. The rows stay as they are until `build`."""
+        self.device.add_cells(self.counts, self)
+        self.totals = self.device.take_cells(self, self.counts)
+
+    def drain(self) -> Cells:
+        """Take the changes away, to be sent to other workers."""
+        device, lengths = self.device, self.device.count_cells(self)
+        starts = offsets(lengths)
+        topics, counts = device.zeros(starts[-1], np.uint16), device.zeros(starts[-1], np.int32)
+        device.take_cells(self, Counts(device.put(starts), device.put(lengths), topics, counts))
+        return Cells(lengths, device.get(topics), device.get(counts))
+
+    def cells(self) -> Cells:
+        """The counts, with a row for each word and its topics in no set order."""
+        return pack(self.device, self.counts)
+
+
+def table_bytes(word_counts: np.ndarray, size: int) -> int:
+    """The device memory of a LiveTable: 8 bytes a slot, 6 a possible cell, and a head for each word."""
+    cells = int(np.minimum(word_counts, size).sum())
+    return 8 * regions(word_counts, size)[1] + 6 * cells + len(word_counts) * (4 * head_size(size) + 20)
