@@ -23,6 +23,8 @@ COMMANDS = {
     "topics": "Print a model's topics.",
     "infer": "Find the topics of new documents.",
     "doctor": "Show the GPUs, driver and packages found, and what to install.",
+    "culda": "Train with the flags and the prepared files of CuLDA_CGS.",
+    "culda-format": "Write the prepared files of CuLDA_CGS from text.",
 }
 
 

@@ -37,6 +37,8 @@ class Source(NamedTuple):
     vocabulary: Sequence[str] | None = None  # the names of `ids`
     words: int | None = None  # how many `ids` there are, if stated; else the largest, plus one
     also_read: Sequence[UPath] = ()  # files besides `paths` that the result depends on
+    kind: str | None = None  # text, tokens or ids; if neither stated nor implied, the first table is read
+    untyped: bool = False  # ids and kept columns are text that may stand for numbers or dates
 
 
 class Format(NamedTuple):
@@ -53,6 +55,15 @@ FORMATS = {
     "jsonl": Format("readers.records", ("*.jsonl", "*.ndjson")),
     "json": Format("readers.records", ("*.json",)),
     "excel": Format("readers.excel", ("*.xlsx", "*.xlsm", "*.xls", "*.xlsb", "*.ods")),
+    "culda-text": Format("formats.culda_text"),
+    "culda": Format("formats.culda", prefix=True),
+    "flyvec": Format("formats.flyvec", ("encodings.npy", "offsets.npy", "encodings.npy.vocab")),
+    "bin": Format("formats.gavin"),
+    "uci": Format("formats.uci", ("*.uci", "docword.*.txt", "docword.txt")),
+    "ldac": Format("formats.ldac", ("*.ldac", "*.lda-c", "*.blei")),
+    "mm": Format("formats.matrix_market", ("*.mm", "*.mtx")),
+    "npz": Format("formats.npz", ("*.npz",)),
+    "mallet": Format("formats.mallet", ("*.mallet",)),
     "lines": Format("readers.lines", ("*.txt", "*.text")),
     "files": Format("readers.folder"),
     "corpus": Format("readers.prepared", prefix=True),
