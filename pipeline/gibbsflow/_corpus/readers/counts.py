@@ -9,13 +9,8 @@ from gibbsflow._corpus.limits import MAX_DOCUMENT_TOKENS, check_limit
 from gibbsflow._errors import InputError
 
 
-def ids_from_counts(
-    starts: np.ndarray, words: np.ndarray, counts: np.ndarray, place: Callable[[int], str]
-) -> pa.Array:
-    """The `ids` column for compressed rows: row r has the entries `starts[r]` to `starts[r + 1]`.
-
-    `starts` begins at 0. `place(r)` says where row r is in the input, for errors.
-    """
+def check_counts(starts: np.ndarray, counts: np.ndarray, place: Callable[[int], str]) -> None:
+    """Refuse what is not a whole number from 0. The arguments are those of `ids_from_counts`."""
     with np.errstate(invalid="ignore"):
         bad = ~np.isfinite(counts) | (counts < 0) | (counts % 1 != 0)
     if bad.any():
@@ -25,6 +20,16 @@ def ids_from_counts(
             f"{place(row)} has the count {counts[entry]}. Counts are whole numbers from 0: "
             "give raw counts, not TF-IDF or other weights."
         )
+
+
+def ids_from_counts(
+    starts: np.ndarray, words: np.ndarray, counts: np.ndarray, place: Callable[[int], str]
+) -> pa.Array:
+    """The `ids` column for compressed rows: row r has the entries `starts[r]` to `starts[r + 1]`.
+
+    `starts` begins at 0. `place(r)` says where row r is in the input, for errors.
+    """
+    check_counts(starts, counts, place)
     offsets = np.concatenate([[0], np.cumsum(counts, dtype=np.float64)])[starts]
     lengths = np.diff(offsets)
     if len(lengths) and lengths.max() > MAX_DOCUMENT_TOKENS:

@@ -1,0 +1,31 @@
+"""Finding the header among a spreadsheet's first rows, which may begin with a title or notes."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gibbsflow._corpus.readers.columns import loosely
+from gibbsflow._settings.reading import Reading
+
+
+def filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def named_header(rows: Sequence[Sequence[str]], reading: Reading) -> int | None:
+    """The row that names the text column, if the rows above it are less full, as titles are."""
+    wanted = loosely(reading.text_column or "text")
+    for index, row in enumerate(rows):
+        if wanted in map(loosely, row):
+            alone = len(row) == 1 and all(len(above) <= 1 for above in rows[:index]) and index <= 3
+            if alone or all(filled(above) < max(len(row), 1) for above in rows[:index]):
+                return index
+    return None
+
+
+def likely_header(rows: Sequence[Sequence[str]]) -> int | None:
+    """The first row that is as full as the usual one. R leaves its first column unnamed."""
+    usual = Counter(filled(row) for row in rows if filled(row)).most_common(1)
+    for index, row in enumerate(rows):
+        if filled(row) and filled(row) + (not row[0].strip()) >= usual[0][0]:
+            return index
+    return None

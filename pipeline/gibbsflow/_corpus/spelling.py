@@ -1,0 +1,70 @@
+"""The rules for what a word is. They run on distinct pieces of text, not on every token."""
+
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# ASCII bytes at which text is first cut. What is left to cut is found among the distinct pieces.
+SPACES = np.array([code < 128 and chr(code).isspace() for code in range(256)])
+PUNCTUATION = np.array([code < 128 and not (chr(code).isalnum() or chr(code) in "'_") for code in range(256)])
+
+# Kept inside a word: don't, health_care, Catalan l·l, Persian and Indic joiners, Hebrew acronyms.
+_JOINERS = "'_\u00b7\u200c\u200d\u05f3\u05f4"
+_BETWEEN = rf"[^\pL\pM\pN{_JOINERS}]+|''+|__+"
+_INVISIBLE = r"[\x{ad}\x{2060}\x{fe00}-\x{fe0f}\x{feff}]"
+# The English possessive, and French and Italian elision.
+_CLITIC = r"(?i)'s$|^(?:[cdjlmnst]|(?:jus|lors|puis)?qu|(?:a|da|de|ne|su)ll|un)'(\pL\pL)"
+
+
+def fold_text(text: str, lower: bool) -> str:
+    """NFC, and lower case if asked. Plain `lower` would give Turkish İ a second dot."""
+    text = normalize("NFC", text)
+    return normalize("NFC", text.replace("İ", "i").lower()) if lower else text
+
+
+def fold(words: pa.Array, lower: bool) -> pa.Array:
+    """`fold_text` on each string. Arrow's own lower-casing misses the Greek final sigma."""
+    words = pc.ascii_lower(words) if lower else words
+    foreign = pc.invert(pc.string_is_ascii(words)).fill_null(False)
+    if not foreign.true_count:
+        return words
+    folded = [fold_text(word, lower) for word in words.filter(foreign).to_pylist()]
+    return pc.replace_with_mask(words, foreign, pa.array(folded, words.type))
+
+
+def split_spaces(pieces: pa.Array, lower: bool) -> tuple[pa.Array, np.ndarray]:
+    """The words in pieces that were cut at `SPACES`, and the piece that each came from."""
+    lists = pc.utf8_split_whitespace(fold(pieces, lower))
+    words = lists.flatten()
+    return pc.if_else(pc.equal(words, ""), None, words), pc.list_parent_indices(lists).to_numpy()
+
+
+def split_words(pieces: pa.Array, lower: bool) -> tuple[pa.Array, np.ndarray]:
+    """The words in pieces that were cut at `PUNCTUATION`, and the piece that each came from.
+
+    A word is a run of letters, marks and digits. Numbers and single ASCII letters become null.
+    """
+    words, parents = fold(pieces, lower), np.arange(len(pieces))
+    plain = pc.or_(pc.utf8_is_alpha(words), pc.ascii_is_alnum(words)).to_numpy(zero_copy_only=False)
+    if not plain.all():
+        found, within = _split_mixed(words.filter(~plain))
+        parents = np.concatenate([parents[plain], parents[~plain][within]])
+        order = np.argsort(parents, kind="stable")
+        words, parents = pa.concat_arrays([words.filter(plain), found]).take(order), parents[order]
+    dropped = pc.or_(pc.less(pc.binary_length(words), 2), pc.utf8_is_numeric(words))
+    return pc.if_else(dropped, None, words), parents
+
+
+def _split_mixed(pieces: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    pieces = pc.replace_substring_regex(pc.replace_substring(pieces, "’", "'"), _INVISIBLE, "")
+    lists = pc.split_pattern_regex(pieces, _BETWEEN)
+    words = pc.replace_substring_regex(pc.utf8_trim(lists.flatten(), _JOINERS), _CLITIC, r"\1")
+    words = pc.if_else(pc.match_substring_regex(words, r"\pL"), words, None)
+    return words, pc.list_parent_indices(lists).to_numpy()
+
+
+def comparable(words: pa.Array) -> pa.Array:
+    """Words as they are compared with a stop list: in lower case, with one kind of apostrophe."""
+    return pc.replace_substring(fold(words, lower=True), "’", "'")
