@@ -18,6 +18,7 @@ from gibbsflow._storage.files import part_name, read_table, write_table
 
 PART_TOKENS = 4_000_000
 PART_DOCUMENTS = 500_000
+GROUP_TOKENS = 500_000  # A row group is the least that indexing a corpus reads.
 
 
 class Run(NamedTuple):
@@ -80,9 +81,11 @@ def write_parts(
     for number, (start, stop) in enumerate(zip(cuts, cuts[1:], strict=False), run.first_part):
         name, part = part_name(number), table[start:stop]
         options = {"use_dictionary": kept, "write_statistics": ["id", *kept], "compression": "snappy"}
+        tokens = int(offsets[stop] - offsets[start])
+        options["row_group_size"] = -(-len(part) // (tokens // GROUP_TOKENS + 1))
         write_table(folder / "documents" / name, part.select(["id", "words", *kept]), **options)
         if EXCERPT in table.column_names:
             options |= {"use_dictionary": False, "write_statistics": False}
             write_table(folder / "excerpts" / name, pa.table({"excerpt": part[EXCERPT]}), **options)
-        parts.append({"name": name, "documents": len(part), "tokens": int(offsets[stop] - offsets[start])})
+        parts.append({"name": name, "documents": len(part), "tokens": tokens})
     return parts

@@ -156,19 +156,28 @@ def _build(client: Client, job: Plan, folder: UPath) -> None:
         "settings": _recorded(job.reading, job.words, shape),
         "release": gibbsflow.__version__,
     }
-    sizes = _write(client, train, treatment, types, folder, shared | {"fingerprint": job.fingerprint})
+    filters = [{"filter": name, "words": n, "tokens": lost} for name, (n, lost) in chosen.dropped.items()]
+    own = {
+        "fingerprint": job.fingerprint,
+        "test_documents": sum(stored.documents for stored in test),
+        "dropped": {"documents_read": read, "stop_word_tokens": stopped, "filters": filters},
+    }
+    manifest = _write(client, train, treatment, types, folder, shared | own)
     if test:
         _copy_vocabulary(folder, folder / "test")
-        _write(
-            client,
-            test,
-            treatment,
-            types,
-            folder / "test",
-            shared | {"fingerprint": fingerprint(job.fingerprint)},
-        )
+        own = {
+            "fingerprint": fingerprint(job.fingerprint),
+            "test_documents": 0,
+            "dropped": {"documents_read": own["test_documents"], "stop_word_tokens": 0, "filters": []},
+        }
+        _write(client, test, treatment, types, folder / "test", shared | own)
     work.fs.rm(work.path, recursive=True)
-    _report(sizes, chosen, read, stopped, sum(stored.documents for stored in test), treatment)
+    _report(manifest)
+    if chosen.unspaced and treatment.tokenizer == "default":
+        logger.warning(
+            "Much of the text is in a script without spaces, such as Chinese, Japanese or Thai, so whole "
+            "clauses became words. Use --tokenizer bpe, or segment it first (in Python: tokenizer=function)."
+        )
 
 
 def _train_subwords(partitions: list[Partition], job: Plan) -> str:
@@ -212,11 +221,12 @@ def _write(
     types: dict[str, pa.DataType],
     folder: UPath,
     fields: dict[str, Any],
-) -> dict[str, int]:
+) -> dict[str, Any]:
     parts = write_corpus_parts(client, spills, treatment, types, folder)
     sizes = {name: sum(part[name] for part in parts) for name in ("documents", "tokens")}
-    write_manifest(folder, "corpus", sizes | fields | {"parts": parts})
-    return sizes
+    manifest = sizes | fields | {"parts": parts}
+    write_manifest(folder, "corpus", manifest)
+    return manifest
 
 
 def _copy_vocabulary(folder: UPath, target: UPath) -> None:
@@ -225,34 +235,21 @@ def _copy_vocabulary(folder: UPath, target: UPath) -> None:
         (target / name).write_bytes((folder / name).read_bytes())
 
 
-def _report(
-    sizes: dict[str, int], chosen: Chosen, read: int, stopped: int, test: int, treatment: Treatment
-) -> None:
-    losses = [f"{stopped:,} stop-word tokens"] * bool(stopped) + [
-        f"{words:,} words ({tokens:,} tokens) by {reason}"
-        for reason, (words, tokens) in chosen.dropped.items()
+def _report(manifest: dict[str, Any]) -> None:
+    facts = {name: manifest[name] for name in ("documents", "tokens", "words", "test_documents", "dropped")}
+    documents, tokens, words, test, dropped = facts.values()
+    read, stopped = dropped["documents_read"], dropped["stop_word_tokens"]
+    losses = [f"{stopped:,} stop-word tokens"] * bool(stopped)
+    losses += [
+        "{words:,} words ({tokens:,} tokens) by {filter}".format(**each) for each in dropped["filters"]
     ]
-    documents = f"{sizes['documents']:,} documents" + (
-        f" (of {read:,} read)" if read != sizes["documents"] else ""
-    )
-    facts = sizes | {
-        "words": chosen.words,
-        "documents_read": read,
-        "test_documents": test,
-        "dropped_tokens": stopped + sum(tokens for _, tokens in chosen.dropped.values()),
-        "dropped_words": sum(words for words, _ in chosen.dropped.values()),
-    }
     logger.info(
-        "Kept %s, %s tokens and %s words. Dropped %s.%s",
-        documents,
-        f"{sizes['tokens']:,}",
-        f"{chosen.words:,}",
+        "Kept %s documents%s, %s tokens and %s words. Dropped %s.%s",
+        f"{documents:,}",
+        f" (of {read:,} read)" if read != documents else "",
+        f"{tokens:,}",
+        f"{words:,}",
         "; ".join(losses) or "no words",
         f" Set aside {test:,} test documents." if test else "",
         extra={"fields": facts},
     )
-    if chosen.unspaced and treatment.tokenizer == "default":
-        logger.warning(
-            "Much of the text is in a script without spaces, such as Chinese, Japanese or Thai, so whole "
-            "clauses became words. Use --tokenizer bpe, or segment it first (in Python: tokenizer=function)."
-        )
