@@ -33,13 +33,11 @@ class Encoder:
     """
 
     def __init__(self, folder: UPath, text_settings: dict[str, Any]) -> None:
-        self._folder = folder
         self._word_ids, self._named = text_settings["word_ids"], text_settings["named"]
         self._treatment = Treatment.load(folder / "text", text_settings)
         self._keys = read_table(folder / "text" / "keys.parquet")["key"].combine_chunks()
-        self._words = self._keys
-        if self._treatment.input == "ids":
-            self._words = read_table(folder / "vocabulary.parquet", ["word"])["word"].combine_chunks()
+        self._names = read_table(folder / "vocabulary.parquet", ["word"])["word"].combine_chunks()
+        self._words = self._names if self._treatment.input == "ids" else self._keys
         self._phrases = None
         if self._treatment.phrases:
             from gibbsflow._corpus.phrases import Phrases
@@ -122,7 +120,7 @@ class Encoder:
         batch = treatment.tokenize(kind, content, {})
         if kind == "ids" and names is None:
             numbers = batch.forms if self._width == len(self._keys) else pc.index_in(batch.forms, self._keys)
-        elif kind == "ids" and self._treatment.input != "text" and names.equals(self._words):
+        elif kind == "ids" and names.equals(self._names):
             numbers = batch.forms
         else:
             if names is not None:

@@ -37,9 +37,11 @@ class Tokenized(NamedTuple):
 def tokenize_all(client: Client, partitions: list[Partition], recipe: Recipe) -> list[Tokenized]:
     """With a limit, partitions are read in growing waves until there are enough documents."""
     done: list[Tokenized] = []
+    cores = max(sum(client.nthreads().values()), 1)
     start, wave = 0, 1 if recipe.limit else len(partitions)
     while start < len(partitions):
-        calls = [(schedulable(partition), recipe) for partition in partitions[start : start + wave]]
+        some = partitions[start : start + wave]
+        calls = [(schedulable(partition), recipe, -(-cores // len(some))) for partition in some]
         done += chain.from_iterable(run_tasks(client, tokenize_partition, calls))
         if recipe.limit and sum(batch.spill.documents for batch in done) >= recipe.limit:
             break
@@ -47,15 +49,15 @@ def tokenize_all(client: Client, partitions: list[Partition], recipe: Recipe) ->
     return done
 
 
-def tokenize_partition(partition: Partition, recipe: Recipe) -> list[Tokenized]:
-    """A stream has one reader, so it hands its tables to as many threads as the worker has."""
-    threads = get_worker().state.nthreads
+def tokenize_partition(partition: Partition, recipe: Recipe, share: int) -> list[Tokenized]:
+    """A stream has one reader, so it hands its tables to its `share` of the threads, as far as it can."""
+    threads = min(share, get_worker().state.nthreads)
     pending: deque[Future[Tokenized]] = deque()
     done = []
     with ThreadPoolExecutor(threads) as pool:
         for table in _tables(partition, recipe.limit):
             pending.append(pool.submit(_tokenize, table, recipe))
-            if len(pending) >= threads:
+            if len(pending) > threads:
                 done.append(pending.popleft().result())
     return done + [future.result() for future in pending]
 

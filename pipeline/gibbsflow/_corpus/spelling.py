@@ -41,7 +41,7 @@ def split_spaces(pieces: pa.Array, lower: bool) -> tuple[pa.Array, np.ndarray]:
     return pc.if_else(pc.equal(words, ""), None, words), pc.list_parent_indices(lists).to_numpy()
 
 
-def split_words(pieces: pa.Array, lower: bool) -> tuple[pa.Array, np.ndarray]:
+def split_words(pieces: pa.Array, lower: bool, stop_words: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """The words in pieces that were cut at `PUNCTUATION`, and the piece that each came from.
 
     A word is a run of letters, marks and digits. Numbers and single ASCII letters become null.
@@ -49,7 +49,7 @@ def split_words(pieces: pa.Array, lower: bool) -> tuple[pa.Array, np.ndarray]:
     words, parents = fold(pieces, lower), np.arange(len(pieces))
     plain = pc.or_(pc.utf8_is_alpha(words), pc.ascii_is_alnum(words)).to_numpy(zero_copy_only=False)
     if not plain.all():
-        found, within = _split_mixed(words.filter(~plain))
+        found, within = _split_mixed(words.filter(~plain), stop_words)
         parents = np.concatenate([parents[plain], parents[~plain][within]])
         order = np.argsort(parents, kind="stable")
         words, parents = pa.concat_arrays([words.filter(plain), found]).take(order), parents[order]
@@ -57,10 +57,13 @@ def split_words(pieces: pa.Array, lower: bool) -> tuple[pa.Array, np.ndarray]:
     return pc.if_else(dropped, None, words), parents
 
 
-def _split_mixed(pieces: pa.Array) -> tuple[pa.Array, np.ndarray]:
+def _split_mixed(pieces: pa.Array, stop_words: pa.Array) -> tuple[pa.Array, np.ndarray]:
     pieces = pc.replace_substring_regex(pc.replace_substring(pieces, "’", "'"), _INVISIBLE, "")
     lists = pc.split_pattern_regex(pieces, _BETWEEN)
-    words = pc.replace_substring_regex(pc.utf8_trim(lists.flatten(), _JOINERS), _CLITIC, r"\1")
+    whole = pc.utf8_trim(lists.flatten(), _JOINERS)
+    # A stop word such as "let's" stays as it is listed, so that it is still dropped.
+    listed = pc.is_in(pc.utf8_lower(whole), stop_words)
+    words = pc.if_else(listed, whole, pc.replace_substring_regex(whole, _CLITIC, r"\1"))
     words = pc.if_else(pc.match_substring_regex(words, r"\pL"), words, None)
     return words, pc.list_parent_indices(lists).to_numpy()
 

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -90,19 +91,24 @@ class Treatment:
             batch = Batch.from_lists(content, columns)
         elif kind == "tokens":
             batch = self._from_tokens(content, columns)
-        elif self.tokenizer in ("default", "whitespace"):
-            plain = self.tokenizer == "default"
-            batch = Batch(*split_pieces(content, spelling.PUNCTUATION if plain else spelling.SPACES), columns)
-            split = spelling.split_words if plain else spelling.split_spaces
-            batch = batch.rename(*split(batch.forms, self.lower_case))
+        elif self.tokenizer == "default":
+            batch = Batch(*split_pieces(content, spelling.PUNCTUATION), columns)
+            batch = batch.rename(*spelling.split_words(batch.forms, self.lower_case, self._stop_array))
+        elif self.tokenizer == "whitespace":
+            batch = Batch(*split_pieces(content, spelling.SPACES), columns)
+            batch = batch.rename(*spelling.split_spaces(batch.forms, self.lower_case))
         else:
             batch = self._from_tokens(self._split([text or "" for text in content.to_pylist()]), columns)
         longest = int(np.diff(batch.offsets).max(initial=0))
         check_limit("The input", longest, MAX_DOCUMENT_TOKENS, "tokens in one document")
         return batch
 
+    @cached_property
+    def _stop_array(self) -> pa.Array:
+        return pa.array(self.stop_words, pa.string())
+
     def is_stop_word(self, words: pa.Array) -> pa.Array:
-        return pc.is_in(spelling.comparable(words), pa.array(self.stop_words, pa.string()))
+        return pc.is_in(spelling.comparable(words), self._stop_array)
 
     def drop_stop_words(self, batch: Batch) -> Batch:
         """Word ids have no names here: their stop words go when the vocabulary is chosen."""

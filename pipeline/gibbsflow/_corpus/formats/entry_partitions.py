@@ -47,11 +47,15 @@ def entry_partitions(header: Header) -> list[Partition]:
 
 
 def _starts_in_order(header: Header) -> bool:
-    """R, MATLAB and SciPy's CSC matrices write word by word, which shows at once."""
+    """R, MATLAB and SciPy's CSC matrices write word by word."""
     blocks: Any = stream_blocks(header.path, header.encoding, _GLANCE_BYTES)
     with closing(blocks):
         block = next(body(header, blocks), None)
-    return block is None or _in_order(parse_entries(header, block))
+    if block is None:
+        return True
+    entries = parse_entries(header, block)
+    one_word = len(entries.words) > 1 and not np.ptp(entries.words)  # A common word can fill the glance.
+    return _in_order(entries) and not one_word
 
 
 def _in_order(entries: Entries) -> bool:

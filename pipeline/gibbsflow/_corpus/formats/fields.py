@@ -38,7 +38,7 @@ class Rows(NamedTuple):
         wrong = pc.list_value_length(self.fields).to_numpy() != len(names)
         if wrong.any():
             row = int(wrong.argmax())
-            raise unexpected(self.place(row), f"'{' '.join(names)}'", " ".join(self.fields[row][:40].as_py()))
+            raise unexpected(self.place(row), f"'{' '.join(names)}'", " ".join(self.fields[row].as_py()))
         return [pc.list_element(self.fields, column) for column in range(len(names))]
 
 
@@ -52,17 +52,6 @@ def filled_lines(block: Block) -> tuple[pa.Array, np.ndarray]:
 def split_rows(block: Block) -> Rows:
     lines, filled = filled_lines(block)
     return Rows(block, pc.ascii_split_whitespace(lines), filled)
-
-
-def check_text(block: Block) -> None:
-    """Free text has no grammar to break, but damage and UTF-16 both leave zero bytes."""
-    at = block.data.find(b"\0")
-    if at >= 0:
-        place = block.place(block.data.count(b"\n", 0, at))
-        raise InputError(f"{place} has a zero byte. The file is corrupt or binary, or needs --encoding.")
-    if b"\r" in block.data and (at := pc.find_substring_regex(block.text(), r"\r[^\r\n]")[0].as_py()) >= 0:
-        place = block.place(block.data.count(b"\n", 0, at))
-        raise InputError(f"{place} has a carriage return inside it. Save it with LF or CRLF line ends.")
 
 
 def unexpected(place: str, wanted: str, found: str) -> InputError:

@@ -50,6 +50,11 @@ def find_vocabulary(
         logger.warning("%s has no vocabulary file, so its ids are the words. --vocabulary names them.", path)
         return Source([], words=words, kind="ids")
     vocabulary = read_words(found, reading.encoding)
+    if "" in vocabulary:
+        blank = vocabulary.index("") + 1
+        logger.warning(
+            "%s, line %d is blank, and counts as a word. If it is not one, remove it.", found, blank
+        )
     if words is not None and len(vocabulary) != words:
         mismatch = f"{found} has {len(vocabulary):,} words, and {path} claims {words:,}."
         if len(vocabulary) < words:

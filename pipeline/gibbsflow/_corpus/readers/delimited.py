@@ -5,19 +5,18 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 from upath import UPath
 
 from gibbsflow._corpus.readers import Source
 from gibbsflow._corpus.readers.columns import Columns, choose_columns
-from gibbsflow._corpus.readers.header import filled, likely_header, named_header
+from gibbsflow._corpus.readers.header import filled, likely_header, named_header, tidy_cells
 from gibbsflow._corpus.readers.streams import Block, plain_name, stream_blocks
 from gibbsflow._corpus.scan import scan_quotes
 from gibbsflow._errors import InputError
@@ -122,7 +121,7 @@ def _read_file(path: UPath, encoding: str, layout: Layout) -> Iterator[pa.Table]
 
 
 def _unclosed(block: Block, at: int) -> InputError:
-    place = block.place(block.data.count(b"\n", 0, at))
+    place = block.place_of(at)
     return InputError(
         f"{place}: a quoted field is not closed. The file is truncated, or has a stray quotation mark."
     )
@@ -162,15 +161,3 @@ def _parse(block: Block, layout: Layout) -> pa.Table:
             f"The file is truncated, or a text that holds {layout.delimiter!r} is not in quotes."
         ) from None
     return tidy_cells(table.rename_columns(layout.header), layout.columns)
-
-
-def tidy_cells(table: pa.Table, columns: Columns) -> pa.Table:
-    """Drop rows of empty cells and repeats of the header. An empty cell is a missing value."""
-    if table.num_columns > 1:
-        empty = reduce(pc.and_, (pc.equal(column, "") for column in table.columns))
-        repeat = reduce(pc.and_, map(pc.equal, table.columns, table.column_names))
-        if pc.any(unwanted := pc.or_(empty, repeat)).as_py():
-            table = table.filter(pc.invert(unwanted))
-    table = columns.select(table)
-    cells = [pc.if_else(pc.equal(column, ""), None, column) for column in table.columns[1:]]
-    return pa.table([table.column(0), *cells], names=table.column_names)

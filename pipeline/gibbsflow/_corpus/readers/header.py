@@ -1,9 +1,13 @@
-"""Finding the header among a spreadsheet's first rows, which may begin with a title or notes."""
+"""Telling a spreadsheet's header and documents from its title, notes and blank rows."""
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 
-from gibbsflow._corpus.readers.columns import loosely
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gibbsflow._corpus.readers.columns import Columns, loosely
 from gibbsflow._settings.reading import Reading
 
 
@@ -29,3 +33,15 @@ def likely_header(rows: Sequence[Sequence[str]]) -> int | None:
         if filled(row) and filled(row) + (not row[0].strip()) >= usual[0][0]:
             return index
     return None
+
+
+def tidy_cells(table: pa.Table, columns: Columns) -> pa.Table:
+    """Drop rows of empty cells and repeats of the header. An empty cell is a missing value."""
+    if table.num_columns > 1:
+        empty = reduce(pc.and_, (pc.equal(column, "") for column in table.columns))
+        repeat = reduce(pc.and_, map(pc.equal, table.columns, table.column_names))
+        if pc.any(unwanted := pc.or_(empty, repeat)).as_py():
+            table = table.filter(pc.invert(unwanted))
+    table = columns.select(table)
+    cells = [pc.if_else(pc.equal(column, ""), None, column) for column in table.columns[1:]]
+    return pa.table([table.column(0), *cells], names=table.column_names)

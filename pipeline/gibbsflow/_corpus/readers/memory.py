@@ -13,6 +13,7 @@ from gibbsflow._corpus.limits import MAX_DOCUMENTS, MAX_WORDS, check_limit
 from gibbsflow._corpus.readers import Partition, Source
 from gibbsflow._corpus.readers.columns import Columns, choose_columns
 from gibbsflow._corpus.readers.counts import check_counts, ids_from_counts
+from gibbsflow._corpus.readers.values import mended
 from gibbsflow._errors import InputError
 from gibbsflow._settings.reading import Reading
 
@@ -93,7 +94,7 @@ def _documents(items: Any) -> pa.Array:
         if not (pa.types.is_list(array.type) and any(isinstance(item, str) for item in items)):
             return array
     except UnicodeError:
-        return _documents([_mended(item) for item in items])
+        return _documents([mended(item) for item in items])
     except (pa.ArrowException, OverflowError):
         pass
     first = next(present)
@@ -104,13 +105,6 @@ def _documents(items: Any) -> pa.Array:
         "Documents must be all texts or all lists of tokens"
         + ("." if row is None else f", and row {row} is of another type than the first.")
     )
-
-
-def _mended(item: Any) -> Any:
-    """Half of an emoji, as left by a cut in UTF-16, is no character, and Arrow refuses it."""
-    if isinstance(item, str):
-        return item.encode(errors="replace").decode()
-    return [_mended(token) for token in item] if isinstance(item, list | tuple) else item
 
 
 def _is_pandas(documents: Any) -> bool:
@@ -144,7 +138,7 @@ def _column(series: Any) -> pa.Array:
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError, UnicodeError):
-        values = [_mended(str(value)) for value in series]
+        values = [mended(str(value)) for value in series]
         return pa.array(values, pa.string(), mask=series.isna().to_numpy())
 
 

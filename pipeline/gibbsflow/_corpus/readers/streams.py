@@ -11,6 +11,7 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from upath import UPath
 
 from gibbsflow._corpus.readers import BATCH_BYTES, Partition
@@ -75,6 +76,9 @@ class Block(NamedTuple):
                 before = sum(file.read(size).count(b"\n") for size in sizes)
         return f"{self.path}, line {before + index + 1}"
 
+    def place_of(self, byte: int) -> str:
+        return self.place(self.data.count(b"\n", 0, byte))
+
     def text(self) -> pa.Array:
         """The block as an array of one string, checked to be UTF-8 without a copy."""
         ends = pa.array([0, len(self.data)], pa.int64()).buffers()[1]
@@ -85,17 +89,33 @@ class Block(NamedTuple):
             try:
                 self.data.decode()
             except UnicodeDecodeError as error:
-                raise undecodable(self.place(self.data.count(b"\n", 0, error.start)), "utf-8") from None
+                raise undecodable(self.place_of(error.start), "utf-8") from None
             raise
 
     def lines(self) -> pa.Array:
         """A string for each line, blank ones included, without its LF or CRLF."""
-        import pyarrow.compute as pc
-
         lines = pc.split_pattern(self.text(), "\n").flatten()
         if not self.data or self.data.endswith(b"\n"):
             lines = lines[:-1]
         return pc.ascii_rtrim(lines, "\r").cast(pa.string())
+
+
+def check_text(block: Block) -> Block:
+    """Free text has no grammar to break, but damage and UTF-16 both leave zero bytes."""
+    if (at := block.data.find(b"\0")) >= 0:
+        raise InputError(
+            f"{block.place_of(at)} has a zero byte. The file is corrupt or binary, or needs --encoding."
+        )
+    return block
+
+
+def check_lines(block: Block) -> Block:
+    """As `check_text`, for a document on each line. Old Macs end lines with a carriage return alone."""
+    if b"\r" in block.data and (at := pc.find_substring_regex(block.text(), r"\r[^\r\n]")[0].as_py()) >= 0:
+        raise InputError(
+            f"{block.place_of(at)} has a carriage return inside it. Save it with LF or CRLF line ends."
+        )
+    return check_text(block)
 
 
 def stream_blocks(path: UPath, encoding: str, size: int | None = None) -> Iterator[Block]:

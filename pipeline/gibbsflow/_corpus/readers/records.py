@@ -1,0 +1,88 @@
+"""JSON: a record on each line, which workers read in ranges, or else a document, which is one stream."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+from upath import UPath
+
+from gibbsflow._corpus.readers import Partition, Source
+from gibbsflow._corpus.readers.columns import Columns, choose_columns
+from gibbsflow._corpus.readers.json_document import DECODER, as_record, document_records, invalid
+from gibbsflow._corpus.readers.streams import Block, line_partitions, stream_blocks
+from gibbsflow._corpus.readers.values import column_of, mended
+from gibbsflow._settings.reading import Reading
+
+SAMPLE_BYTES = 2**20
+
+
+def read(paths: list[UPath], reading: Reading) -> Source:
+    partitions: list[Partition] = []
+    kinds = []
+    for path in paths:
+        head = next(stream_blocks(path, reading.encoding, SAMPLE_BYTES), None)
+        if lined := head is not None and _has_lines(head):
+            records = _line_records(head)
+        else:
+            records = next(document_records(path, reading.encoding, SAMPLE_BYTES), [])
+        if not records:
+            continue
+        sample = _table(records, list(dict.fromkeys(name for record in records for name in record)))
+        columns = choose_columns(sample.schema, partial(sample.slice, 0, 1000), reading, path)
+        kinds += [columns.kind] * (sample[columns.content].null_count < len(sample))
+        if lined:
+            parse = partial(_parse, columns, sample.select(columns.names).schema)
+            partitions += line_partitions(path, reading.encoding, parse)
+        else:
+            partitions.append(partial(_read_document, path, reading.encoding, columns))
+    return Source(partitions, kind=kinds[0] if kinds else "text")
+
+
+def _has_lines(head: Block) -> bool:
+    """Whatever the file's name: Spark calls its JSON Lines .json."""
+    lines = list(islice(filter(str.strip, head.lines().to_pylist()), 2))
+    with suppress(ValueError, RecursionError):
+        return len(lines) == 2 and DECODER.decode(lines[0]) is not None
+    return False
+
+
+def _line_records(block: Block) -> list[dict[str, Any]]:
+    records = []
+    for index, line in enumerate(block.lines().to_pylist()):
+        try:
+            records += [as_record(DECODER.decode(line))] if line.strip() else []
+        except (ValueError, RecursionError) as error:
+            raise invalid(block.place(index), error) from None
+    return records
+
+
+def _parse(columns: Columns, schema: pa.Schema, block: Block) -> pa.Table:
+    """Arrow is quick. Python takes over where a type changes, and finds the line of a fault."""
+    lines = pc.ascii_ltrim_whitespace(block.lines())
+    objects = pc.or_(pc.starts_with(lines, "{"), pc.equal(lines, ""))
+    # Arrow would drop the fields of a nested object that the sample lacked, and cannot take a bare value.
+    if not objects.false_count and "struct<" not in str(schema.types):
+        with suppress(pa.ArrowException):
+            table = pyarrow.json.read_json(
+                pa.py_buffer(block.data),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
+                pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+            )
+            table.validate(full=True)
+            return columns.select(table)
+    return columns.select(_table(_line_records(block), columns.names))
+
+
+def _read_document(path: UPath, encoding: str, columns: Columns) -> Iterator[pa.Table]:
+    for records in document_records(path, encoding):
+        yield columns.select(_table(records, columns.names))
+
+
+def _table(records: list[dict[str, Any]], names: list[str]) -> pa.Table:
+    arrays = [column_of([record.get(name) for record in records]) for name in names]
+    return pa.table(arrays, names=list(map(mended, names)))
