@@ -1,6 +1,7 @@
 """Documents on a device, regrouped into the chunks that the kernels take."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -8,20 +9,30 @@ from gibbsflow_kernels.device import Device
 from gibbsflow_kernels.layout import LENGTHS, WIDTHS, Chunk, offsets
 
 
+def batch_bytes(documents: int, tokens: int) -> int:
+    return 16 * documents + 6 * tokens
+
+
 class Batch:
     """Consecutive documents, cut into chunks by group and by width. Empty documents are in no chunk."""
 
     def __init__(
-        self, device: Device, lengths: np.ndarray, words: np.ndarray, numbers: np.ndarray, groups: np.ndarray
+        self,
+        device: Device,
+        lengths: np.ndarray,
+        words: list[np.ndarray],
+        numbers: np.ndarray,
+        groups: np.ndarray,
     ) -> None:
-        """`groups` has a small whole number for each document, such as its wave."""
+        """`words` come in pieces. `groups` has a small whole number for each document, such as its wave."""
         self.device, self.lengths = device, lengths.astype(np.int64)
         self.starts = offsets(self.lengths)
         self.chunks: list[Chunk] = []
         self.groups: list[int] = []  # of each chunk
         self.members: list[np.ndarray] = []  # each chunk's documents, by their place in the batch
 
-        on_device = device.put(words)
+        self.nbytes = batch_bytes(len(lengths), int(self.starts[-1]))
+        on_device = device.join(words)
         for group, width, members in self._regroup(groups):
             starts = offsets(self.lengths[members])
             chunk = Chunk(
@@ -47,9 +58,12 @@ class Batch:
     def set_topics(self, topics: np.ndarray) -> None:
         """Give the tokens these topics, listed in the documents' own order."""
         on_device = self.device.put(topics)
-        for chunk, members in zip(self.chunks, self.members, strict=True):
-            lengths = self.lengths[members]
-            self.device.copy_runs(lengths, on_device, self.starts[members], chunk.topics, offsets(lengths))
+        with self.on_device() as chunks:
+            for chunk, members in zip(chunks, self.members, strict=True):
+                lengths = self.lengths[members]
+                self.device.copy_runs(
+                    lengths, on_device, self.starts[members], chunk.topics, offsets(lengths)
+                )
 
     def topics(self) -> np.ndarray:
         """The tokens' topics, in the documents' own order."""
@@ -58,6 +72,15 @@ class Batch:
             lengths, topics = self.lengths[members], self.device.fetch(chunk).topics
             self.device.copy_runs(lengths, topics, offsets(lengths), ordered, self.starts[members])
         return self.device.get(ordered)
+
+    @contextmanager
+    def on_device(self) -> Iterator[list[Chunk]]:
+        """The chunks, for changing their topics. Parked ones are fetched, and updated afterwards."""
+        fetched = [self.device.fetch(chunk) for chunk in self.chunks]
+        yield fetched
+        for chunk, copy in zip(self.chunks, fetched, strict=True):
+            if copy is not chunk:
+                chunk.topics[:] = self.device.get(copy.topics)
 
     def park(self) -> None:
         """Leave the device for host memory, from where the chunks are streamed."""

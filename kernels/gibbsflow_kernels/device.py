@@ -5,21 +5,19 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gibbsflow_kernels.layout import Array, Cells, Chunk, Counts, Rows, offsets
-
-
-class Changes(Protocol):
-    """Where counts are added up: a region of `changes` for each word."""
-
-    size: int  # K
-    regions: Array
-    changes: Array
+from gibbsflow_kernels.layout import Array, Cells, Changes, Chunk, Counts, Rows, offsets
 
 
 class Device(Protocol):
     """Arrays are the device's own, unless their type says `np.ndarray`. Calls may return early."""
 
+    def warm_up(self, size: int) -> None:
+        """Compile now what training `size` topics will need."""
+
     def put(self, array: np.ndarray) -> Array: ...
+
+    def join(self, pieces: Sequence[np.ndarray]) -> Array:
+        """Put arrays of one type end to end."""
 
     def get(self, array: Array) -> np.ndarray: ...
 
@@ -62,8 +60,11 @@ class Device(Protocol):
     def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, table: Changes | None) -> None:
         """Redraw every token once. With a table, the rows include these tokens and their moves go there."""
 
-    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Cells:
-        """Each chosen document's topic counts over `samples` (depth, tokens), commonest first, in NumPy."""
+    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Counts:
+        """Each chosen document's topic counts over `samples` (depth, tokens), the commonest first.
+
+        A topic is left out if it averages under half a token and under a twentieth of the commonest.
+        """
 
     def score(
         self,

@@ -43,6 +43,14 @@ class Counts(NamedTuple):
     counts: Array  # int32
 
 
+class Changes(NamedTuple):
+    """Where counts are added up: a region of `changes` for each word."""
+
+    regions: Array  # uint32 (words, 2), as `regions` gives them
+    changes: Array  # int32
+    size: int  # K
+
+
 class Rows(NamedTuple):
     """What a draw reads. An entry is the float n_wk / (n_k + V beta), with k in its lowest bits."""
 
@@ -88,3 +96,11 @@ def regions(sizes: np.ndarray, topics: int) -> tuple[np.ndarray, int]:
 def sweep_key(seed: int, sweep: int) -> np.uint64:
     """The key of one sweep's random numbers."""
     return np.random.SeedSequence(seed, spawn_key=(sweep,)).generate_state(1, np.uint64)[0]
+
+
+def uniform(numbers: np.ndarray, salt: int | np.uint64) -> np.ndarray:
+    """A fraction for each whole number, as if at random, and the same on every machine."""
+    x = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(salt)
+    for _ in range(2):
+        x = (x ^ (x >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return (x >> np.uint64(11)) * 2.0**-53

@@ -3,13 +3,14 @@
 import numpy as np
 
 from gibbsflow_kernels.device import Device, pack
-from gibbsflow_kernels.layout import Cells, Counts, Rows, head_size, offsets, regions
+from gibbsflow_kernels.layout import Cells, Changes, Counts, Rows, head_size, offsets, regions
 from gibbsflow_kernels.priors import Priors
 
 
 def _upload(device: Device, cells: Cells) -> Counts:
     columns = offsets(cells.lengths), cells.lengths.astype(np.int32), cells.topics, cells.counts
-    return Counts._make(map(device.put, (*columns[:3], columns[3].astype(np.int32, copy=False))))
+    counts = Counts._make(map(device.put, columns))
+    return counts._replace(counts=counts.counts.astype(np.int32, copy=False))  # narrow until it has arrived
 
 
 class Table:
@@ -55,7 +56,7 @@ class LiveTable(Table):
     def __init__(self, device: Device, word_counts: np.ndarray, size: int) -> None:
         """Start empty, with room for words that occur `word_counts` times."""
         self._allocate(device, word_counts, size)
-        self.changes = device.zeros(self._slots, np.int32)
+        self.changes = Changes(self.regions, device.zeros(self._slots, np.int32), size)
         starts = offsets(np.minimum(word_counts, size))
         self.counts = Counts(
             device.put(starts),
@@ -65,21 +66,22 @@ class LiveTable(Table):
         )
         self.totals = device.zeros(size, np.int64)
 
-    def add(self, cells: Cells) -> None:
-        """Add to the changes."""
-        self.device.add_cells(_upload(self.device, cells), self)
+    def add(self, cells: Cells, first: int = 0) -> None:
+        """Add to the changes of the words from `first` on."""
+        band = self.changes._replace(regions=self.regions[first : first + len(cells.lengths)])
+        self.device.add_cells(_upload(self.device, cells), band)
 
     def merge(self) -> None:
         """Move the changes into the counts. The rows stay as they are until `build`."""
-        self.device.add_cells(self.counts, self)
-        self.totals = self.device.take_cells(self, self.counts)
+        self.device.add_cells(self.counts, self.changes)
+        self.totals = self.device.take_cells(self.changes, self.counts)
 
     def drain(self) -> Cells:
         """Take the changes away, to be sent to other workers."""
-        device, lengths = self.device, self.device.count_cells(self)
+        device, lengths = self.device, self.device.count_cells(self.changes)
         starts = offsets(lengths)
         topics, counts = device.zeros(starts[-1], np.uint16), device.zeros(starts[-1], np.int32)
-        device.take_cells(self, Counts(device.put(starts), device.put(lengths), topics, counts))
+        device.take_cells(self.changes, Counts(device.put(starts), device.put(lengths), topics, counts))
         return Cells(lengths, device.get(topics), device.get(counts))
 
     def cells(self) -> Cells:

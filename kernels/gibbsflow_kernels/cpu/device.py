@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.cpu import counts as counting
 from gibbsflow_kernels.cpu import documents as per_document
 from gibbsflow_kernels.cpu.rows import build_rows, scale_topics
 from gibbsflow_kernels.cpu.sample import sample
-from gibbsflow_kernels.device import Changes, pack
-from gibbsflow_kernels.layout import Array, Cells, Chunk, Counts, Rows, offsets
+from gibbsflow_kernels.inference import Completion, mixtures
+from gibbsflow_kernels.layout import Array, Changes, Chunk, Counts, Rows, offsets
+from gibbsflow_kernels.priors import Priors
+from gibbsflow_kernels.table import LiveTable
 
 _SMALLEST_TASK = 4096  # tokens: less work than this is not worth a hand-over between threads
 _LARGEST_TASK = 1 << 20  # tokens: with _BATCH, bounds the memory that waiting moves take
@@ -36,11 +39,13 @@ class Cpu:
         size = min(max(share, _SMALLEST_TASK * grain), _LARGEST_TASK * grain)
         if total <= size:
             return [(0, len(starts) - 1)]
-        cuts = np.unique([0, *np.searchsorted(starts, np.arange(size, total, size)), len(starts) - 1]).tolist()
+        cuts = np.unique(
+            [0, *np.searchsorted(starts, np.arange(size, total, size)), len(starts) - 1]
+        ).tolist()
         return list(zip(cuts, cuts[1:], strict=False))
 
     def _over_words(self, work: Callable[..., Any], regions: Array, *arguments: Any) -> list:
-        spans = self._spans(regions[:, 0], grain=4)
+        spans = self._spans(regions[:, 0] - regions[0, 0], grain=4)
         spans[-1] = spans[-1][0], len(regions)
         return self._map(work, [(*span, *arguments) for span in spans])
 
@@ -51,8 +56,23 @@ class Cpu:
 
         self._map(add_hand, [(hand,) for hand in range(self._hands)])
 
+    def warm_up(self, size: int) -> None:
+        one = np.ones(1, np.int64)
+        batch, table = Batch(self, one, [np.zeros(1, np.int32)], one, one), LiveTable(self, one, 1)
+        self.randomise(batch.chunks[0], 1, np.uint64(0))
+        self.add_tokens(batch.chunks[0], table.changes)
+        table.add(table.drain())
+        table.merge()
+        table.build(Priors(np.ones(1), 1.0))
+        self.sample(batch.chunks, table.rows, np.uint64(0), table.changes)
+        Completion(self, one, np.zeros(1, np.int32), one).score(table)
+        mixtures(table, one, np.zeros(1, np.int32))
+
     def put(self, array: np.ndarray) -> Array:
         return np.require(array, requirements=["C", "W"])  # Numba compiles anew for read-only arrays
+
+    def join(self, pieces: Sequence[np.ndarray]) -> Array:
+        return np.concatenate(pieces)
 
     def get(self, array: Array) -> np.ndarray:
         return array
@@ -95,7 +115,9 @@ class Cpu:
 
     def count_cells(self, table: Changes) -> np.ndarray:
         lengths = np.empty(len(table.regions), np.int32)
-        self._over_words(counting.count_cells, table.regions, lengths, table.regions, table.changes, table.size)
+        self._over_words(
+            counting.count_cells, table.regions, lengths, table.regions, table.changes, table.size
+        )
         return lengths
 
     def take_cells(self, table: Changes, into: Counts) -> Array:
@@ -121,14 +143,19 @@ class Cpu:
             if table is not None:
                 self._add_moves(dealt, table)
 
-    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Cells:
+    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Counts:
         room = offsets(np.minimum((starts[documents + 1] - starts[documents]) * len(samples), size))
         out = Counts(
-            room, np.empty(len(documents), np.int32), np.empty(room[-1], np.uint16), np.empty(room[-1], np.int32)
+            room,
+            np.empty(len(documents), np.int32),
+            np.empty(room[-1], np.uint16),
+            np.empty(room[-1], np.int32),
         )
         spans = self._spans(room, grain=4)
-        self._map(per_document.count_topics, [(*span, documents, starts, samples, size, out) for span in spans])
-        return pack(self, out)
+        self._map(
+            per_document.count_topics, [(*span, documents, starts, samples, size, out) for span in spans]
+        )
+        return out
 
     def score(
         self,

@@ -7,7 +7,9 @@ from gibbsflow_kernels.layout import Array, Chunk, Counts, Rows
 
 
 @kernel
-def copy_runs(lengths: Array, source: Array, sources: Array, target: Array, targets: Array, units: int) -> None:
+def copy_runs(
+    lengths: Array, source: Array, sources: Array, target: Array, targets: Array, units: int
+) -> None:
     """Copy runs of values that are each `units` 2-byte units wide."""
     for run in range(len(lengths)):
         origin, destination = sources[run] * units, targets[run] * units
@@ -58,9 +60,15 @@ def count_topics(
     n_dk, keys = np.zeros(size, np.int64), np.empty(size + 1, np.int64)
     for c in range(begin, end):
         length = _count_samples(samples, starts[documents[c]], starts[documents[c] + 1], n_dk, keys)
+        top = 0
         for j in range(length):
+            top = max(top, n_dk[keys[j]])
+        found, length = length, 0
+        for j in range(found):
             topic = keys[j]
-            keys[j], n_dk[topic] = n_dk[topic] << 16 | (0xFFFF - topic), 0
+            count, n_dk[topic] = n_dk[topic], 0
+            keys[length] = count << 16 | (0xFFFF - topic)
+            length += (2 * count >= len(samples)) | (20 * count >= top)
         _sort_falling(keys, length)
         out.lengths[c] = length
         for j in range(length):

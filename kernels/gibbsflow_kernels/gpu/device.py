@@ -1,16 +1,16 @@
 """Launches the CUDA kernels with CuPy, on the process's current GPU."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cupy as cp
 import cupyx
 import numpy as np
 
-from gibbsflow_kernels.device import Changes
 from gibbsflow_kernels.gpu.launch import kernel, launch
 from gibbsflow_kernels.gpu.plan import plan
-from gibbsflow_kernels.layout import Array, Cells, Chunk, Counts, Rows, offsets
+from gibbsflow_kernels.layout import WIDTHS, Array, Changes, Chunk, Counts, Rows, head_size, offsets
 
 _THREADS = 256
 _STREAMS = 4  # chunks in flight: one copying in, one sampling, one copying out, and one of long documents
@@ -33,8 +33,26 @@ class Gpu:
         tables = table.regions, table.changes, np.int32(table.size)
         self._launch("counts.cu", name, len(table.regions), 32, cells, *tables, *arguments)
 
+    def warm_up(self, size: int) -> None:
+        def compile_one(file: str, name: str) -> None:
+            with device:
+                kernel(file, name)
+
+        device = cp.cuda.Device()
+        names = {plan(size, head_size(size), int(width), self._shared_memory).name for width in WIDTHS}
+        files = ["counts.cu", "rows.cu", "documents.cu", *["sample.cu"] * len(names)]
+        with ThreadPoolExecutor(len(files)) as pool:
+            list(pool.map(compile_one, files, ["add_cells", "build_rows", "score", *names]))
+
     def put(self, array: np.ndarray) -> Array:
         return cp.asarray(np.ascontiguousarray(array))
+
+    def join(self, pieces: Sequence[np.ndarray]) -> Array:
+        starts = offsets(np.array([len(piece) for piece in pieces]))
+        whole = cp.empty(starts[-1], pieces[0].dtype)
+        for piece, start in zip(pieces, starts, strict=False):
+            whole[start : start + len(piece)].set(piece)
+        return whole
 
     def get(self, array: Array) -> np.ndarray:
         return cp.asnumpy(array)
@@ -100,7 +118,9 @@ class Gpu:
         for number, chunk in enumerate(chunks):
             shape = plan(size, rows.heads.shape[1], chunk.width, self._shared_memory)
             documents = len(chunk.numbers)
-            blocks = min(-(-documents // (shape.teams * shape.together)), self._processors * 2048 // shape.threads)
+            blocks = min(
+                -(-documents // (shape.teams * shape.together)), self._processors * 2048 // shape.threads
+            )
             with self._streams[number % _STREAMS] as stream:
                 resident = self.fetch(chunk)
                 launch(
@@ -115,20 +135,27 @@ class Gpu:
                     resident.topics.get(stream, out=chunk.topics, blocking=False)
                 del resident  # its memory goes back to this stream's pool
 
-    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Cells:
+    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Counts:
         def run(out: Counts, unsorted: Array) -> None:
             source = documents, starts, samples, np.int32(len(samples)), samples.shape[1], np.int32(size)
             self._launch(
-                "documents.cu", "count_topics", len(documents), _THREADS, *source, out, unsorted, shared=4 * size
+                "documents.cu",
+                "count_topics",
+                len(documents),
+                _THREADS,
+                *source,
+                out,
+                unsorted,
+                shared=4 * size,
             )
 
         lengths = cp.empty(len(documents), np.int32)
         run(Counts(None, lengths, None, None), None)
-        found = lengths.get()
-        room = offsets(found)
+        room = offsets(lengths.get())
         topics, counts = cp.empty(room[-1], np.uint16), cp.empty(room[-1], np.int32)
-        run(Counts(self.put(room), lengths, topics, counts), cp.empty_like(topics))
-        return Cells(found, topics.get(), counts.get())
+        found = Counts(self.put(room), lengths, topics, counts)
+        run(found, cp.empty_like(topics))
+        return found
 
     def score(
         self,

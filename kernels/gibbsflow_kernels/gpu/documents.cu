@@ -41,9 +41,12 @@ extern "C" __global__ void count_topics(
         u32* n_dk = count_samples(samples, depth, tokens, starts[documents[c]], starts[documents[c] + 1], K);
         const i64 first = out.starts ? out.starts[c] : 0;
         if (threadIdx.x < 32) {  // one warp packs the non-zero counts to the front, in topic order
+            u32 top = 0;
+            for (int k = lane_id(); k < K; k += 32) top = max(top, n_dk[k]);
+            const u32 least = max(min((depth + 1) / 2, (warp_max(top) + 19) / 20), 1);
             int packed = 0;
             for (int base = 0; base < K; base += 32) {
-                const u32 count = base + lane_id() < K ? n_dk[base + lane_id()] : 0;
+                const u32 count = base + lane_id() < K && n_dk[base + lane_id()] >= least ? n_dk[base + lane_id()] : 0;
                 const u32 present = __ballot_sync(ALL, count != 0);
                 const int at = packed + __popc(present & lanes_below());
                 __syncwarp();  // all have read before any writes

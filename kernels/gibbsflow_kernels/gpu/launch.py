@@ -28,7 +28,9 @@ def kernel(file: str, name: str) -> Any:
 def struct(fields: tuple) -> np.ndarray:
     """A tuple of layout.py as the C struct of the same name. None is a null pointer."""
     packed = [
-        field if isinstance(field, np.float32) else np.int64(field if isinstance(field, int) else _address(field))
+        field
+        if isinstance(field, np.float32)
+        else np.int64(field if isinstance(field, int) else _address(field))
         for field in fields
     ]
     raw = b"".join(field.tobytes() for field in packed)

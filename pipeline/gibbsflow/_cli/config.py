@@ -13,7 +13,7 @@ from gibbsflow._storage.files import locate
 
 # A scheduled job's working directory is anyone's guess, so relative paths start from the file's folder.
 _PATHS = {"scheduler_file", "start_from", "vocabulary"}
-_PATHS_OR_NAMES = {"seed_words", "stop_words", "tokenizer"}
+_PATHS_OR_NAMES = {"stop_words", "tokenizer"}
 
 
 class Job(NamedTuple):

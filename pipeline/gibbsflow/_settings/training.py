@@ -1,8 +1,10 @@
 """What defines a model, and how its training uses the machine."""
 
-from pydantic import Field
+from typing import Any, Self
 
-from gibbsflow._settings.base import Settings
+from pydantic import ByteSize, Field, field_validator, model_validator
+
+from gibbsflow._settings.base import PathText, Settings
 
 
 class Training(Settings):
@@ -10,14 +12,45 @@ class Training(Settings):
         20, ge=1, le=32_768, description="Number of topics.", json_schema_extra={"flags": ["-k", "--topics"]}
     )
     iterations: int = Field(500, ge=1, le=1_000_000, description="Sweeps over the corpus.")
-    alpha: float | None = Field(None, ge=1e-8, le=100, description="Document prior, per topic.")
+    alpha: float | None = Field(
+        None, ge=1e-8, le=100, description="Document prior, per topic. Default: 5 / topics, at most 0.1."
+    )
     beta: float = Field(0.01, ge=1e-8, le=100, description="Word prior.")
     fixed_priors: bool = Field(False, description="Keep alpha and beta as given instead of learning them.")
     seed: int = Field(0, ge=0, lt=2**64, description="The same seed gives the same model, anywhere.")
     held_out: float = Field(0, ge=0, le=0.5, description="Fraction of documents set aside for perplexity.")
+    stop_early: bool = Field(False, description="Stop once held-out perplexity no longer improves.")
+    seed_words: dict[str, tuple[str, ...]] = Field(
+        {}, description="Steer a topic, by number or by name: space=nasa,orbit. Repeatable."
+    )
+    topic_names: dict[int, str] = Field(
+        {}, description="Name a topic: 3=Space. Repeatable.", json_schema_extra={"flags": ["--topic-name"]}
+    )
+    start_from: PathText | None = Field(
+        None, description="An earlier model, whose topics keep their numbers."
+    )
+
+    @field_validator("seed_words", mode="before")
+    @classmethod
+    def _keys_as_text(cls, value: Any) -> Any:
+        return {str(key): words for key, words in value.items()} if isinstance(value, dict) else value
+
+    @field_validator("start_from", mode="before")
+    @classmethod
+    def _model_as_path(cls, value: Any) -> Any:
+        return str(value.path) if hasattr(value, "_manifest") else value
+
+    @model_validator(mode="after")
+    def _something_to_watch(self) -> Self:
+        if self.stop_early and not self.held_out:
+            raise ValueError("--stop-early watches held-out perplexity, so add --held-out 0.05 or the like.")
+        return self
 
 
 class Resources(Settings):
     checkpoint_every: int | None = Field(
         None, ge=1, description="Iterations between checkpoints. Default: spaced by time."
+    )
+    gpu_memory: ByteSize | None = Field(
+        None, description="Most memory to use on each GPU, such as 8GB. Default: what is free."
     )

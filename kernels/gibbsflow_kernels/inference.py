@@ -1,0 +1,82 @@
+"""The sampler with the word-topic counts held fixed: new documents' mixtures, and held-out scores."""
+
+import numpy as np
+
+from gibbsflow_kernels.batch import Batch
+from gibbsflow_kernels.device import Device
+from gibbsflow_kernels.layout import Array, Cells, Chunk, offsets, sweep_key, uniform
+from gibbsflow_kernels.table import Table
+
+BURN_IN, KEPT = 10, 20  # sweeps that are passed over, and sweeps that are averaged
+_KEYS = [sweep_key(0, sweep) for sweep in range(1 + BURN_IN + KEPT)]
+EVERY_WORD = 1 << 40
+
+
+def fit(table: Table, chunks: list[Chunk], kept: int = KEPT) -> list[Array]:
+    """Draw topics for documents that the table lacks. Returns each chunk's samples, (kept, tokens)."""
+    device = table.device
+    samples = [device.zeros((kept, len(chunk.words)), np.uint16) for chunk in chunks]
+    for chunk in chunks:
+        device.randomise(chunk, table.size, _KEYS[0])
+    for sweep in range(BURN_IN + kept):
+        device.sample(chunks, table.rows, _KEYS[1 + sweep], None)
+        for chunk, into in zip(chunks, samples if sweep >= BURN_IN else [], strict=False):
+            into[sweep - BURN_IN] = chunk.topics
+    return samples
+
+
+def _alike(device: Device, lengths: np.ndarray, words: np.ndarray) -> Batch:
+    """Every document gets the same random numbers, so its result cannot depend on its place."""
+    zeros = np.zeros(len(lengths), np.int64)
+    return Batch(device, lengths, [words], zeros, zeros)
+
+
+def mixtures(table: Table, lengths: np.ndarray, words: np.ndarray) -> Cells:
+    """Each document's topics, the commonest first, with their counts over KEPT samples."""
+    device, batch = table.device, _alike(table.device, lengths, words)
+    found, sizes = [], np.zeros(len(lengths), np.int32)
+    for chunk, members, samples in zip(batch.chunks, batch.members, fit(table, batch.chunks), strict=True):
+        found.append(
+            device.count_topics(device.put(np.arange(len(members))), chunk.starts, samples, table.size)
+        )
+        sizes[members] = found[-1].lengths
+    starts = offsets(sizes)
+    topics, counts = device.zeros(starts[-1], np.uint16), device.zeros(starts[-1], np.int32)
+    for members, rows in zip(batch.members, found, strict=True):
+        runs, sources = sizes[members].astype(np.int64), device.get(rows.starts)
+        device.copy_runs(runs, rows.topics, sources, topics, starts[members])
+        device.copy_runs(runs, rows.counts, sources, counts, starts[members])
+    return Cells(sizes, device.get(topics), device.get(counts))
+
+
+class Completion:
+    """Documents cut at random into a half that fits their mixture and a half that is scored."""
+
+    def __init__(self, device: Device, lengths: np.ndarray, words: np.ndarray, numbers: np.ndarray) -> None:
+        starts, owners = offsets(lengths), np.repeat(np.arange(len(lengths)), lengths)
+        positions = np.arange(len(words)) - starts[owners]
+        seen = (uniform(numbers[owners] << 32 | positions, 0) < 0.5) | (positions == 0)
+        hidden = np.bincount(owners[~seen], minlength=len(lengths))
+        self._seen = _alike(device, lengths - hidden, words[seen])
+        self._hidden = []
+        on_device = device.put(words[~seen])
+        for members in self._seen.members:
+            targets = offsets(hidden[members])
+            gathered = device.zeros(targets[-1], np.int32)
+            device.copy_runs(hidden[members], on_device, offsets(hidden)[members], gathered, targets)
+            self._hidden.append(Chunk(device.put(targets), gathered, None, None, 0))
+
+    def score(self, table: Table) -> np.ndarray:
+        """The scored half's log-likelihood in units of 2^-24, and its tokens. See `mean_log`."""
+        device, chunks = table.device, self._seen.chunks
+        sums = device.zeros(2, np.int64)
+        for chunk, hidden, samples in zip(chunks, self._hidden, fit(table, chunks), strict=True):
+            everyone = device.put(np.arange(len(chunk.numbers)))
+            device.score(everyone, chunk.starts, samples, hidden, EVERY_WORD, table.counts, table.rows, sums)
+        return device.get(sums)
+
+
+def mean_log(scores: list[np.ndarray]) -> float | None:
+    """The mean log-likelihood of a token over several scores, if they cover any."""
+    total, tokens = (sum(int(score[column]) for score in scores) for column in (0, 1))
+    return total / (tokens << 24) if tokens else None

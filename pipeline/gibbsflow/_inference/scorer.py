@@ -1,0 +1,98 @@
+"""A model's counts on a device, ready to turn encoded documents into mixtures."""
+
+import os
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+from upath import UPath
+
+from gibbsflow._corpus.encode import Encoder
+from gibbsflow._errors import InputError
+from gibbsflow._storage.files import write_table
+from gibbsflow_kernels.device import open_device
+from gibbsflow_kernels.inference import mixtures
+from gibbsflow_kernels.layout import offsets
+from gibbsflow_kernels.table import Table
+
+if TYPE_CHECKING:
+    from gibbsflow._model.model import Model
+
+TOKENS_AT_ONCE = 1 << 22
+BYTES_PER_TOKEN = 64
+"""Device memory that a token takes while its mixture is worked out, mostly for the kept samples."""
+
+
+def unpack_words(lists: pa.ChunkedArray, words: int, place: object) -> tuple[np.ndarray, np.ndarray]:
+    """The lengths and the ids of a `words` column. No kernel sees an id that has not come through here."""
+    column = lists.combine_chunks() if lists.num_chunks != 1 else lists.chunk(0)
+    if column.type.id != pa.list_(pa.int32()).id or column.type.value_type != pa.int32():
+        raise InputError(f"{place} holds words of type {column.type}, not lists of int32. Prepare it again.")
+    ids = column.flatten().fill_null(-1).to_numpy()
+    if len(ids) and ids.view(np.uint32).max() >= words:
+        raise InputError(
+            f"{place} holds word id {ids[ids.view(np.uint32).argmax()]}, and the vocabulary has {words:,} "
+            "words. It was built on another vocabulary: prepare it again."
+        )
+    return np.diff(column.offsets.to_numpy()).astype(np.int64), ids
+
+
+def write_rows(path: UPath, rows: pa.Table) -> None:
+    """Weights repeat little and pack badly, so they are spared a dictionary."""
+    repeating = [name for name in rows.column_names if name not in ("id", "topics", "weights")]
+    write_table(path, rows, compression="snappy", use_dictionary=[*repeating, "topics.list.element"])
+
+
+class Scorer:
+    def __init__(self, table: Table, names: Sequence[str | None], model: "Model | None" = None) -> None:
+        self.table, self._model = table, model
+        self._names = pa.array(names, pa.string()) if any(names) else None
+        self._device_free = threading.Lock()  # One call fills the device, and more would only take memory.
+
+    @classmethod
+    def of(cls, model: "Model", device: str, threads: int | None = None) -> "Scorer":
+        table = Table(open_device(device, threads or os.cpu_count() or 1), model._cells(), model._priors)
+        return cls(table, model.topics["name"].to_pylist(), model)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        assert self._model is not None
+        return Encoder(self._model.path, self._model._manifest["text"])
+
+    def weights(self, lengths: np.ndarray, words: np.ndarray) -> csr_array:
+        """(documents, topics). Each row lists its largest weight first, and sums to 1 unless it is empty."""
+        starts = offsets(lengths)
+        cuts = [0, *np.flatnonzero(np.diff(starts[:-1] // TOKENS_AT_ONCE)) + 1, len(lengths)]
+        with self._device_free:
+            found = [
+                mixtures(self.table, lengths[begin:end], words[starts[begin] : starts[end]])
+                for begin, end in zip(cuts, cuts[1:], strict=False)
+            ]
+        sizes, topics, counts = (np.concatenate(column) for column in zip(*found, strict=True))
+        rows = offsets(sizes)
+        totals = np.repeat(np.diff(offsets(counts)[rows]), sizes)
+        return csr_array((counts / totals, topics.astype(np.int32), rows), (len(lengths), self.table.size))
+
+    def dense(self, documents: pa.Table) -> np.ndarray:
+        return self.weights(*unpack_words(documents["words"], len(self.table.regions), "The input")).toarray()
+
+    def rows(self, documents: pa.Table, place: object = "The input") -> pa.Table:
+        """The `document_topics` rows of a table that has `id`, `words` and columns to carry along."""
+        lengths, words = unpack_words(documents["words"], len(self.table.regions), place)
+        weights = self.weights(lengths, words)
+        starts, topics = pa.array(weights.indptr, pa.int32()), pa.array(weights.indices, pa.int32())
+        top = topics.take(pa.array(weights.indptr[:-1], mask=lengths == 0))
+        columns = {
+            "id": documents["id"],
+            "tokens": lengths.astype(np.int32),
+            "top_topic": top,
+            **({} if self._names is None else {"name": self._names.take(top)}),
+            "topics": pa.ListArray.from_arrays(starts, topics),
+            "weights": pa.ListArray.from_arrays(starts, pa.array(weights.data)),
+        }
+        carried = documents.drop_columns(["id", "words"])
+        return pa.table(columns | dict(zip(carried.column_names, carried.columns, strict=True)))

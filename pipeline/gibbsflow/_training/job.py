@@ -1,0 +1,135 @@
+"""Checking a training job and working out what it is, before any cluster starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from upath import UPath
+
+import gibbsflow
+from gibbsflow._corpus.corpus import Corpus
+from gibbsflow._errors import InputError
+from gibbsflow._model.model import Model
+from gibbsflow._settings.machine import Machine
+from gibbsflow._settings.training import Resources, Training
+from gibbsflow._storage.files import fingerprint, locate
+from gibbsflow._storage.publish import check_output, existing
+from gibbsflow._training import checkpoint
+from gibbsflow._training.recipe import Recipe
+from gibbsflow._training.steering import Origin, place_topics, seed_counts
+from gibbsflow_kernels.layout import MAX_WORD_COUNT
+from gibbsflow_kernels.priors import Priors
+
+
+@dataclass(frozen=True)
+class Job:
+    corpus: Corpus
+    output: UPath
+    training: Training
+    resources: Resources
+    machine: Machine
+    recipe: Recipe
+    priors: Priors
+    names: list[str | None]
+    identity: str
+    """Runs that share this pass through the same states, so one can go on from where another stopped."""
+    fingerprint: str
+    """Runs that share this give the same result."""
+    started_from: str | None
+    """The fingerprint of the model that --start-from named."""
+    current: bool
+
+
+def plan(corpus: Corpus, output: UPath, settings: Mapping[str, Any], score_all: bool = False) -> Job:
+    training, machine = Training.take(settings), Machine.take(settings)
+    if output == corpus.path or corpus.path in output.parents:
+        raise InputError(f"{output} is the corpus, or inside it. Choose another output for the model.")
+    there = existing(output, "model") or {}
+    earlier = _earlier_model(training, output, there)
+    if earlier:
+        training = _with_topics_of(earlier, training)
+    names, seeds = place_topics(training, earlier.topics["name"].to_pylist() if earlier else [])
+
+    course = training.model_dump(
+        mode="json", exclude={"iterations", "topic_names", "stop_early", "start_from"}
+    )
+    facts = gibbsflow.__version__, corpus._manifest["fingerprint"], course, sorted(seeds.items())
+    started_from = earlier._manifest["fingerprint"] if earlier else None
+    if earlier and earlier.path == output and there["identity"] == fingerprint(facts, there["started_from"]):
+        started_from = there["started_from"]  # The model is this job's own result, not its start.
+    identity = fingerprint(facts, started_from)
+    digest = fingerprint(identity, training.iterations, training.stop_early, names)
+    current = there.get("fingerprint") == digest and not machine.force
+    if not current:
+        check_output(output, "model")
+        check_output(checkpoint.folder_for(output), "checkpoint")
+        _check_counts(corpus)
+
+    recipe = Recipe(
+        parts=corpus._parts,
+        documents=len(corpus),
+        tokens=corpus.tokens,
+        words=corpus._manifest["words"],
+        topics=training.topics,
+        iterations=training.iterations,
+        seed=training.seed,
+        held_out=training.held_out,
+        learn=not training.fixed_priors,
+        seeds=None if current else seed_counts(corpus, seeds, training.topics),
+        origin=Origin(earlier.path, corpus.path) if earlier else None,
+        score_all=score_all,
+    )
+    resources, priors = Resources.take(settings), _first_priors(training, earlier)
+    return Job(
+        corpus,
+        output,
+        training,
+        resources,
+        machine,
+        recipe,
+        priors,
+        names,
+        identity,
+        digest,
+        started_from,
+        current,
+    )
+
+
+def _earlier_model(training: Training, output: UPath, there: dict[str, Any]) -> Model | None:
+    """A nightly job names its own output, which its first night lacks."""
+    if training.start_from is None or (locate(training.start_from) == output and not there):
+        return None
+    return Model(training.start_from)
+
+
+def _with_topics_of(earlier: Model, training: Training) -> Training:
+    size = earlier._manifest["topics"]
+    if "topics" in training.model_fields_set and training.topics != size:
+        raise InputError(
+            f"{earlier.path} has {size} topics, and --topics asks for {training.topics}. "
+            "A model keeps its number of topics: drop --topics, or --start-from."
+        )
+    return training.model_copy(update={"topics": size})
+
+
+def _first_priors(training: Training, earlier: Model | None) -> Priors:
+    """An earlier model's priors carry on, unless others are given."""
+    alpha = np.full(training.topics, training.alpha or min(5 / training.topics, 0.1))
+    if earlier is None:
+        return Priors(alpha, training.beta)
+    beta = training.beta if "beta" in training.model_fields_set else earlier._priors.beta
+    return Priors(alpha if training.alpha else earlier._priors.alpha, beta)
+
+
+def _check_counts(corpus: Corpus) -> None:
+    if not corpus.tokens:
+        raise InputError(f"{corpus.path} has no tokens to train on. Prepare it with looser filters.")
+    vocabulary = corpus.vocabulary
+    commonest = vocabulary.take([np.argmax(vocabulary["count"].to_numpy())]).to_pylist()[0]
+    if commonest["count"] > MAX_WORD_COUNT // 2:
+        raise InputError(
+            f"{commonest['word']!r} occurs {commonest['count']:,} times in {corpus.path}, above the limit of "
+            f"{MAX_WORD_COUNT // 2:,} for one word. Prepare the corpus with it among the --stop-words."
+        )
