@@ -1,6 +1,7 @@
 """Fixtures for the whole suite."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,28 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip(f"no shared data at {folder}; set GIBBSFLOW_SHARED")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium. It lasts for a module only, as Playwright keeps an event loop running in this thread."""
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if path is None:
+        pytest.skip("no chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """A tab. The test fails if the page logs an error or throws one."""
+    errors = []
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        context.set_default_timeout(30_000)
+        page = context.new_page()
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        yield page
+    assert not errors
