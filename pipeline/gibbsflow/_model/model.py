@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array
 
 from gibbsflow._errors import InputError
 from gibbsflow._storage.files import Location, locate, read_manifest, read_table
-from gibbsflow_kernels.layout import Cells
+from gibbsflow_kernels.layout import Cells, offsets
 from gibbsflow_kernels.priors import Priors
 
 if TYPE_CHECKING:
@@ -41,6 +42,13 @@ class Model:
     def history(self) -> pa.Table:
         """A row for each iteration of training."""
         return read_table(self.path / "history.parquet")
+
+    @property
+    def word_topic(self) -> csr_array:
+        """How many tokens of each word each topic holds: (words, topics)."""
+        lengths, topics, counts = self._cells()
+        parts = counts.astype(np.int64), topics.astype(np.int32), offsets(lengths)
+        return csr_array(parts, (len(lengths), self._manifest["topics"]))
 
     def infer(self, documents: Any) -> np.ndarray:
         """The mixtures of new documents, (documents, topics), worked out in this process.

@@ -1,0 +1,19 @@
+"""The best few entries of each row of a sparse matrix."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gibbsflow_kernels.layout import offsets
+
+
+def row_numbers(matrix: csr_array) -> np.ndarray:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def best_of_rows(matrix: csr_array, most: int, scores: np.ndarray | None = None) -> csr_array:
+    """Each row's `most` entries of the highest score, best first. Ties keep their order."""
+    order = np.lexsort((-(matrix.data if scores is None else scores), rows := row_numbers(matrix)))
+    kept = order[np.arange(len(order)) - matrix.indptr[rows] < most]
+    starts = offsets(np.minimum(np.diff(matrix.indptr), most))
+    return csr_array((matrix.data[kept], matrix.indices[kept], starts), matrix.shape)
