@@ -121,10 +121,10 @@ def _in_notebook(status: _Status) -> Show:
     from IPython.display import display
 
     bar, refresh = _bar(status)
-    handle = display(bar.get_renderable(), display_id=True)
+    handle = display(bar.make_tasks_table(bar.tasks), display_id=True)
 
     def draw() -> None:
         refresh()
-        handle.update(bar.get_renderable())
+        handle.update(bar.make_tasks_table(bar.tasks))
 
     return _throttled(status, 0.25, draw)

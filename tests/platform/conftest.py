@@ -1,9 +1,22 @@
-"""An S3-compatible server on loopback."""
+"""A small input file, and an S3-compatible server on loopback."""
 
 import logging
+import random
 import uuid
 
 import pytest
+
+
+@pytest.fixture
+def documents(tmp_path):
+    """A CSV file of 60 documents, each 20 words from one of three themes."""
+    themes = {"fruit": "apple pear plum grape", "war": "army navy fleet tank", "money": "bank loan debt coin"}
+    draw = random.Random(0)
+    rows = [f"{name},{' '.join(draw.choices(themes[name].split(), k=20))}\n" for name in [*themes] * 20]
+    path = tmp_path / "job" / "documents.csv"
+    path.parent.mkdir()
+    path.write_text("theme,text\n" + "".join(rows))
+    return path
 
 
 @pytest.fixture(scope="session")

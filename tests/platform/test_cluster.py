@@ -128,6 +128,8 @@ def test_workers_that_differ_from_the_client():
     with connect(Machine(device="cpu", workers=1)) as client:
         with pytest.raises(InputError, match="cannot see memory://only-here/corpus"):
             survey(client, Machine(), [in_memory])
+        with pytest.raises(InputError, match="cannot see memory://only-here/.out"):
+            gibbsflow.prepare(["cat dog"], "memory://only-here/out", client=client)
         for change, message in [
             ("sys.modules['numba'] = None", "lacks numba"),
             ("sys.modules['gibbsflow'].__version__ = '0.0.1'", "has gibbsflow 0.0.1"),

@@ -1,5 +1,6 @@
 """A local cluster's processes, seen from outside: where they listen, and that none is left behind."""
 
+import json
 import os
 import signal
 import subprocess
@@ -7,6 +8,8 @@ import sys
 
 import psutil
 import pytest
+
+import gibbsflow as gf
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 
@@ -90,3 +93,53 @@ def test_workers_die_with_a_killed_client(start):
     script.kill()
     script.communicate()
     assert_gone(children)
+
+
+def test_an_interrupted_command_saves_and_stops(documents, tmp_path, client):
+    out = tmp_path / "out"
+    flags = ["-o", out, "-k", "3", "--iterations", "1000000", "--workers", "2", "--device", "cpu", "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-m", "gibbsflow", "run", documents, *flags]
+    with psutil.Popen(command, start_new_session=True, **pipes) as job:
+        try:
+            log = (json.loads(line) for line in job.stderr)
+            assert any(line.get("event") == "progress" for line in log)
+            children = job.children(recursive=True)
+            with pytest.raises(gf.InputError, match="another gibbsflow run"):
+                gf.run(documents, out, topics=4, client=client)
+            os.killpg(job.pid, signal.SIGINT)
+            last = list(log)[-1]
+            assert (job.wait(), last["exit_status"], job.stdout.read()) == (1, 1, "")
+        finally:
+            if job.poll() is None:
+                job.kill()
+    assert_gone(children)
+    assert sorted(os.listdir(out)) == ["corpus", "model.checkpoint"]
+
+
+def test_in_a_notebook(documents, tmp_path, monkeypatch):
+    from jupyter_client.manager import start_new_kernel
+
+    for name in ("JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR"):
+        monkeypatch.setenv(name, str(tmp_path / "jupyter"))
+    cell = f"""
+import gibbsflow as gf, multiprocessing
+model = gf.run({str(documents)!r}, "out", topics=3, iterations=20, workers=2, tokenizer=lambda text: text.split())
+print(model.topics.num_rows, multiprocessing.active_children())
+"""
+    manager, kernel = start_new_kernel(cwd=tmp_path)
+    messages = []
+    try:
+        reply = kernel.execute_interactive(cell, output_hook=messages.append, timeout=200)
+    finally:
+        kernel.stop_channels()
+        manager.shutdown_kernel(now=True)
+    assert reply["content"]["status"] == "ok", "\n".join(reply["content"]["traceback"])
+    streams = {"stdout": "", "stderr": ""}
+    for message in messages:
+        if message["msg_type"] == "stream":
+            streams[message["content"]["name"]] += message["content"]["text"]
+    assert streams["stdout"] == "3 []\n"
+    assert streams["stderr"].count("Dask dashboard") == 1 and "distributed" not in streams["stderr"]
+    bars = [each["content"]["data"] for each in messages if each["msg_type"] == "update_display_data"]
+    assert "Iteration 20/20" in bars[-1]["text/html"]

@@ -14,10 +14,11 @@ from distributed import Client
 from distributed.utils import silence_logging_cmgr
 
 from gibbsflow._cluster.local import local_cluster
-from gibbsflow._cluster.survey import check_installation, survey
+from gibbsflow._cluster.survey import check_installation, check_paths, survey
 from gibbsflow._errors import InputError, RunError
 from gibbsflow._settings.machine import Machine
 from gibbsflow._storage.files import locate
+from gibbsflow._storage.publish import being_filled
 
 logger = logging.getLogger("gibbsflow")
 
@@ -26,12 +27,16 @@ _shared: ContextVar[Callable[[], Client] | None] = ContextVar("shared_cluster", 
 
 @contextmanager
 def connect(machine: Machine, client: Client | None = None) -> Iterator[Client]:
-    """Yield the caller's client, or one that lasts for the block. Its cluster has workers with gibbsflow."""
-    if shared := _shared.get():
-        yield shared()
-        return
+    """Yield the caller's client, or one that lasts for the block.
+
+    Its cluster has workers, with this release of gibbsflow, that can see any output now being published.
+    """
     with ExitStack() as stack:
-        yield _open(stack, machine, client)
+        shared = _shared.get()
+        opened = shared() if shared else _open(stack, machine, client)
+        if folders := being_filled.get():
+            check_paths(opened, folders)
+        yield opened
 
 
 @contextmanager

@@ -49,7 +49,8 @@ class LocalNanny(Nanny):
         """With `gpus`, the workers take them in turn, by their number."""
         if gpus:
             options["env"] = {"CUDA_VISIBLE_DEVICES": gpus[options["name"] % len(gpus)]}
-        super().__init__(*args, **options | {"worker_class": _QuietWorker})
+        options["worker_class"] = _QuietWorker
+        super().__init__(*args, **options)
 
     async def instantiate(self) -> Status:
         # Ctrl-C and schedulers signal the whole process group, but the client needs its workers to save a

@@ -7,6 +7,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from upath import UPath
@@ -18,6 +19,9 @@ from gibbsflow._storage.lock import Confirm, lock
 from gibbsflow._storage.swap import files_in, finish_swap, flush_file, remove, scratch, swap, swap_pending
 
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+being_filled: ContextVar[tuple[UPath, ...]] = ContextVar("being_filled", default=())
+"""The folders of the `publish` blocks now open. Any cluster that is used inside them must see them."""
 
 
 def existing(output: UPath, kind: str) -> dict[str, Any] | None:
@@ -49,11 +53,13 @@ def publish(output: UPath, kind: str) -> Iterator[UPath]:
     with _locked(output) as confirm, reporting_full_disk(output):
         # A name of its own: the workers of a dead run may still be writing to theirs.
         staging = scratch(output) / uuid.uuid4().hex[:12]
+        outer = being_filled.get()
         try:
             with refusing_unwritable(output):
                 _tidy(output)
                 _check_replaceable(output, kind)
                 make_folder(staging)
+            being_filled.set((*outer, staging))
             yield staging
             write_manifest(staging, kind, read_manifest(staging, kind) | {"files": files_in(staging)})
             for name in _strays(output, kind):  # Put there while this run was at work.
@@ -61,6 +67,7 @@ def publish(output: UPath, kind: str) -> Iterator[UPath]:
             confirm()
             swap(staging, output, f"{kind}.json")
         finally:
+            being_filled.set(outer)
             with suppress(Exception):  # The next run tidies up.
                 confirm()
                 _tidy(output)
