@@ -37,7 +37,7 @@ def arrange(
     client: Client, spills: list[Spill], shape: Documents, types: dict[str, pa.DataType], work: UPath
 ) -> tuple[list[Spill], list[Spill]]:
     """The batches of the corpus, and of its test set."""
-    if shape == Documents(sample_seed=shape.sample_seed, no_excerpts=shape.no_excerpts):
+    if set(shape.model_dump(exclude_defaults=True)) <= {"sample_seed", "no_excerpts"}:
         return spills, []
 
     def apply(step: Step, spills: list[Spill]) -> list[Spill]:

@@ -56,6 +56,12 @@ class Batch:
         coded = words.dictionary_encode()
         return replace(self.renumber(coded.indices, parents), forms=coded.dictionary)
 
+    def without(self, unwanted: pa.Array) -> Self:
+        """Less the forms that are flagged."""
+        flags = unwanted.to_numpy(zero_copy_only=False)
+        numbers = pa.array(np.cumsum(~flags, dtype=np.int32) - 1, mask=flags)
+        return replace(self.renumber(numbers), forms=self.forms.filter(pc.invert(unwanted)))
+
     def renumber(self, numbers: pa.Array, parents: np.ndarray | None = None) -> Self:
         """As `rename`, where the caller has numbered the words. `forms` no longer applies to the result."""
         valid = numbers.is_valid().to_numpy(zero_copy_only=False)

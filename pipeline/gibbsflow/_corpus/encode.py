@@ -46,7 +46,7 @@ class Encoder:
 
     def encode(self, documents: Any, reading: Reading | None = None) -> pa.Table:
         """Documents in memory, in this process. Strings are always texts here, never paths."""
-        reading = reading or Reading()
+        reading = reading or Reading.take({})
         given = in_memory([documents] if isinstance(documents, str) else documents, reading)
         self.check(given, exact_width=True)
         tables = [table for partition in given.source.partitions for table in partition()]
@@ -120,7 +120,7 @@ class Encoder:
         batch = treatment.tokenize(kind, content, {})
         if kind == "ids" and names is None:
             numbers = batch.forms if self._width == len(self._keys) else pc.index_in(batch.forms, self._keys)
-        elif kind == "ids" and names.equals(self._names):
+        elif names is not None and names.equals(self._names):
             numbers = batch.forms
         else:
             if names is not None:

@@ -51,11 +51,6 @@ def prepare(source: Any, output: Location, *, client: Client | None = None, **se
     return plan(source, output, settings).carry_out(client)
 
 
-def is_current(source: Any, output: Location, settings: Mapping[str, Any]) -> bool:
-    """Make every check that needs no cluster, and say whether `prepare` would have nothing to do."""
-    return plan(source, output, settings).current
-
-
 @dataclass(frozen=True)
 class Plan:
     """A checked job. Making one reads only names and headers."""

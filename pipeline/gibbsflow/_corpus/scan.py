@@ -69,7 +69,7 @@ def _intern(
                 if entry == 0:
                     if found + 1 == len(ends):
                         return -1
-                    number, found = found, found + 1
+                    number, found = np.int64(found), found + 1
                     slots[slot, 0], slots[slot, 1] = key, (length << half) | np.uint64(number)
                     ends[found] = ends[number] + np.int64(length)
                     for i in range(length):

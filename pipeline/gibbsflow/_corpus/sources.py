@@ -184,7 +184,8 @@ def _in_folder(folder: UPath, asked: str | None) -> dict[UPath, str | None]:
     paths = sorted(
         (folder / name[start:] for name in folder.fs.find(folder.path) if name[start:]), key=natural
     )
-    formats = {path: _format_of(path) for path in paths if not _hidden(path, folder)}
+    paths = [path for path in paths if not _hidden(path, folder)]
+    formats = {path: _format_of(path) for path in paths}
     if asked in (None, "files"):
         formats = {
             path: "files" if name == "lines" or plain_name(path).endswith(".md") else name
@@ -197,8 +198,11 @@ def _in_folder(folder: UPath, asked: str | None) -> dict[UPath, str | None]:
     chosen = chosen or dict.fromkeys(formats, asked or "files")
     if not chosen:
         raise InputError(f"{folder} holds no files to read.")
-    if skipped := [path for path in formats if path not in chosen]:
+    if skipped := [path for path in paths if path not in chosen]:
         logger.warning(
-            "Skipped %d files of other kinds in %s, such as %s.", len(skipped), folder, skipped[0].name
+            "Skipped %d of the files in %s, such as %s, as not being documents.",
+            len(skipped),
+            folder,
+            skipped[0].name,
         )
     return chosen

@@ -30,8 +30,13 @@ def fold(words: pa.Array, lower: bool) -> pa.Array:
     foreign = pc.invert(pc.string_is_ascii(words)).fill_null(False)
     if not foreign.true_count:
         return words
-    folded = [fold_text(word, lower) for word in words.filter(foreign).to_pylist()]
-    return pc.replace_with_mask(words, foreign, pa.array(folded, words.type))
+    # As one text, since a Python call for each word would keep the GIL from the other threads.
+    chosen = words.filter(foreign)
+    text = pc.binary_join(pa.ListArray.from_arrays([0, len(chosen)], chosen), "\n")[0].as_py()
+    folded = pc.split_pattern(fold_text(text, lower), "\n").values
+    if len(folded) != len(chosen):  # A token that the user chose may hold a line break.
+        folded = pa.array([fold_text(word, lower) for word in chosen.to_pylist()])
+    return pc.replace_with_mask(words, foreign, folded)
 
 
 def split_spaces(pieces: pa.Array, lower: bool) -> tuple[pa.Array, np.ndarray]:

@@ -61,7 +61,10 @@ class Treatment:
         if name.startswith("regex:"):
             _pattern(name)
         elif name.lower().endswith(".json"):
-            return replace(treatment, tokenizer="bpe", subwords=read_tokenizer(locate(name)))
+            # Its own normaliser decides on letter case, and marks such as Ġ are capitals.
+            return replace(
+                treatment, tokenizer="bpe", subwords=read_tokenizer(locate(name)), lower_case=False
+            )
         elif name not in ("default", "whitespace", "bpe"):
             raise InputError(
                 f"tokenizer (--tokenizer) cannot be {name!r}: it should be default, whitespace, "
@@ -114,7 +117,7 @@ class Treatment:
         """Word ids have no names here: their stop words go when the vocabulary is chosen."""
         if not self.stop_words or batch.forms.type != pa.string():
             return batch
-        return batch.rename(pc.if_else(self.is_stop_word(batch.forms), None, batch.forms))
+        return batch.without(self.is_stop_word(batch.forms))
 
     @property
     def merges_forms(self) -> bool:

@@ -8,7 +8,7 @@ from gibbsflow._corpus.formats.drafts import Drafts
 from gibbsflow._corpus.formats.fields import spaced, split_rows, write_lines
 from gibbsflow._corpus.formats.named_lines import names, spelled_batches
 from gibbsflow._corpus.readers import Source
-from gibbsflow._corpus.readers.streams import Block, check_lines, line_partitions
+from gibbsflow._corpus.readers.streams import Block, check_text, line_partitions
 from gibbsflow._settings.reading import Reading
 
 
@@ -18,7 +18,7 @@ def read(paths: list[UPath], reading: Reading) -> Source:
 
 
 def _parse(block: Block) -> pa.Table:
-    check_lines(block)
+    check_text(block)
     rows = split_rows(block)
     return pa.table({"id": rows.head(), "tokens": rows.tail()})
 

@@ -18,7 +18,7 @@ from gibbsflow._corpus.formats.fields import (
 )
 from gibbsflow._corpus.formats.named_lines import names, spelled_batches
 from gibbsflow._corpus.readers import Source
-from gibbsflow._corpus.readers.streams import Block, check_lines, line_partitions
+from gibbsflow._corpus.readers.streams import Block, check_text, line_partitions
 from gibbsflow._settings.reading import Reading
 
 _ANY_SPACE = BLANKS + r"\x1c-\x1f\x85\p{Z}"  # gensim splits a line on all of these
@@ -32,8 +32,8 @@ def read(paths: list[UPath], reading: Reading) -> Source:
 
 
 def _parse(labelled: bool, block: Block) -> pa.Table:
-    check_lines(block)
-    fields = pc.ascii_split_whitespace(filled_lines(block)[0], max_splits=2)
+    check_text(block)
+    fields = pc.utf8_split_whitespace(filled_lines(block)[0], max_splits=2)
     name, label, text = (pc.binary_join(pc.list_slice(fields, at, at + 1), "") for at in range(3))
     return pa.table({"id": name, "text": text} | ({"label": label} if labelled else {}))
 

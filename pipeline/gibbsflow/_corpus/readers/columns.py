@@ -1,14 +1,18 @@
 """Finding the text, the ids and the kept columns in a table of the user's."""
 
+import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from upath import UPath
 
 from gibbsflow._errors import InputError
 from gibbsflow._settings.reading import Reading
+
+logger = logging.getLogger("gibbsflow")
 
 KINDS = ("tokens", "ids", "text")
 
@@ -71,11 +75,22 @@ def choose_columns(
     return Columns(kind, content, id_name, keep)
 
 
+def check_same_text(chosen: Mapping[UPath, Columns]) -> None:
+    """Say which column was taken for the text. A file that lacks the others' must not give one of its own."""
+    examples = {loosely(columns.content): (path, columns.content) for path, columns in chosen.items()}
+    if len(examples) > 1:
+        found = " and ".join(f"{name!r} in {path}" for path, name in list(examples.values())[:2])
+        raise InputError(f"The text would be {found}. Give it one name, and say which with --text-column.")
+    for name, (_, spelled) in examples.items():
+        if name != "text":
+            logger.info("Taking the text from the column %r.", spelled)
+
+
 def _only_text(
     schema: pa.Schema, sample: Callable[[], pa.Table], taken: list[str | None], place: object
 ) -> str:
     names = [item.name for item in schema if kind_of(item.type) and item.type != pa.null()]
-    names = [name for name in names if name not in taken] or [name for name in names if name != taken[0]]
+    names = [name for name in names if name not in taken]
     if len(names) > 1 and len(set(names)) == len(names):
         rows = sample()
         names = (
@@ -88,7 +103,9 @@ def _only_text(
             f"{place} has several text columns: {_listed(names)}. Choose one with --text-column."
         )
     if not names:
-        raise InputError(f"{place} has no column of text. Its columns are {_listed(schema.names)}.")
+        raise InputError(
+            f"{place} has no column 'text'. Name one with --text-column: it has {_listed(schema.names)}."
+        )
     return names[0]
 
 

@@ -15,9 +15,16 @@ import pyarrow.csv
 from upath import UPath
 
 from gibbsflow._corpus.readers import Source
-from gibbsflow._corpus.readers.columns import Columns, choose_columns
-from gibbsflow._corpus.readers.header import filled, likely_header, named_header, tidy_cells
-from gibbsflow._corpus.readers.streams import Block, plain_name, stream_blocks
+from gibbsflow._corpus.readers.columns import Columns, check_same_text, choose_columns
+from gibbsflow._corpus.readers.header import (
+    check_is_header,
+    filled,
+    find_header,
+    named_header,
+    table_of,
+    tidy_cells,
+)
+from gibbsflow._corpus.readers.streams import Block, check_text, plain_name, stream_blocks
 from gibbsflow._corpus.scan import scan_quotes
 from gibbsflow._errors import InputError
 from gibbsflow._settings.reading import Reading
@@ -35,33 +42,27 @@ class Layout(NamedTuple):
 
 
 def read(paths: list[UPath], reading: Reading) -> Source:
-    layouts = [(path, _layout(path, reading)) for path in paths]
-    partitions = [partial(_read_file, path, reading.encoding, layout) for path, layout in layouts if layout]
+    layouts = {path: layout for path in paths if (layout := _layout(path, reading))}
+    check_same_text({path: layout.columns for path, layout in layouts.items()})
+    partitions = [partial(_read_file, path, reading.encoding, layout) for path, layout in layouts.items()]
     return Source(partitions, kind="text", untyped=True)
 
 
 def _layout(path: UPath, reading: Reading) -> Layout | None:
     block = next(stream_blocks(path, reading.encoding, HEAD), None)
     head = block.text()[0].as_py()[:HEAD] if block else ""
-    if not head.strip():
+    if block is None or not head.strip():
         return None
+    check_text(block._replace(data=block.data[:20]))
     tabs = reading.format == "tsv" or plain_name(path).endswith((".tsv", ".tab"))
     trials = [_Trial.run(head, delimiter) for delimiter in ("\t,;|" if tabs else ",;\t|")]
     best = max(trials, key=lambda trial: trial.merit(reading))
-    at = named_header(best.rows, reading)
-    if (at := likely_header(best.rows) if at is None else at) is None:
+    if (at := find_header(best.rows, reading)) is None:
         return None
     header = best.rows[at]
-    body = [row for row in best.rows[at + 1 :] if len(row) == len(header)]
-    sample = pa.table(
-        [pa.array([row[i] for row in body], pa.string()) for i in range(len(header))], names=header
-    )
+    sample = table_of(header, [row for row in best.rows[at + 1 :] if len(row) == len(header)])
     columns = choose_columns(sample.schema, lambda: sample, reading, path)
-    if not reading.text_column and len(columns.content.split()) > 4:
-        raise InputError(
-            f"{path} seems to have no header: its text column would be named {columns.content[:60]!r}. "
-            "Add a row of column names, or use --format lines."
-        )
+    check_is_header(columns, reading, path)
     return Layout(best.delimiter, best.quoted, header, len(head[: best.ends[at]].encode()), columns)
 
 

@@ -3,15 +3,15 @@
 import io
 import logging
 from datetime import datetime, time
+from functools import partial
 from typing import Any
 
-import pyarrow as pa
 from python_calamine import CalamineWorkbook
 from upath import UPath
 
 from gibbsflow._corpus.readers import Partition, Source
-from gibbsflow._corpus.readers.columns import choose_columns
-from gibbsflow._corpus.readers.header import likely_header, named_header, tidy_cells
+from gibbsflow._corpus.readers.columns import check_same_text, choose_columns
+from gibbsflow._corpus.readers.header import check_is_header, find_header, named_header, table_of, tidy_cells
 from gibbsflow._corpus.readers.memory import table_source
 from gibbsflow._corpus.readers.streams import open_bytes
 from gibbsflow._errors import InputError
@@ -24,18 +24,17 @@ Sheet = list[list[str]]
 
 def read(paths: list[UPath], reading: Reading) -> Source:
     partitions: list[Partition] = []
+    chosen = {}
     for path in paths:
         rows = _choose_sheet(path, reading)
-        at = named_header(rows[:100], reading)
-        if (at := likely_header(rows[:100]) if at is None else at) is not None:
-            partitions += table_source(_table(rows[at], rows[at + 1 :], reading, path), "text").partitions
+        if (at := find_header(rows[:100], reading)) is None:
+            continue
+        table = table_of(rows[at], rows[at + 1 :])
+        chosen[path] = choose_columns(table.schema, partial(table.slice, 0, 1000), reading, path)
+        check_is_header(chosen[path], reading, path)
+        partitions += table_source(tidy_cells(table, chosen[path]), "text").partitions
+    check_same_text(chosen)
     return Source(partitions, kind="text", untyped=True)
-
-
-def _table(header: list[str], body: Sheet, reading: Reading, path: UPath) -> pa.Table:
-    cells = [pa.array([row[index] for row in body], pa.string()) for index in range(len(header))]
-    table = pa.table(cells, names=header)
-    return tidy_cells(table, choose_columns(table.schema, lambda: table[:1000], reading, path))
 
 
 def _choose_sheet(path: UPath, reading: Reading) -> Sheet:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gibbsflow._corpus.readers.columns import Columns, loosely
+from gibbsflow._errors import InputError
 from gibbsflow._settings.reading import Reading
 
 
@@ -26,8 +27,10 @@ def named_header(rows: Sequence[Sequence[str]], reading: Reading) -> int | None:
     return None
 
 
-def likely_header(rows: Sequence[Sequence[str]]) -> int | None:
-    """The first row that is as full as the usual one. R leaves its first column unnamed."""
+def find_header(rows: Sequence[Sequence[str]], reading: Reading) -> int | None:
+    """Failing a name, the first row that is as full as the usual one. R leaves its first column unnamed."""
+    if (named := named_header(rows, reading)) is not None:
+        return named
     usual = Counter(filled(row) for row in rows if filled(row)).most_common(1)
     for index, row in enumerate(rows):
         if filled(row) and filled(row) + (not row[0].strip()) >= usual[0][0]:
@@ -35,13 +38,27 @@ def likely_header(rows: Sequence[Sequence[str]]) -> int | None:
     return None
 
 
+def check_is_header(columns: Columns, reading: Reading, place: object) -> None:
+    if not reading.text_column and len(columns.content.split()) > 4:
+        raise InputError(
+            f"{place} seems to have no header: its text column would be named {columns.content[:60]!r}. "
+            "Add a row of column names, or use --format lines."
+        )
+
+
+def table_of(header: Sequence[str], rows: Sequence[Sequence[str]]) -> pa.Table:
+    cells = [pa.array([row[index] for row in rows], pa.string()) for index in range(len(header))]
+    return pa.table(cells, names=header)
+
+
 def tidy_cells(table: pa.Table, columns: Columns) -> pa.Table:
-    """Drop rows of empty cells and repeats of the header. An empty cell is a missing value."""
+    """Drop rows of empty cells and repeats of the header. An empty id or kept cell is a missing value."""
     if table.num_columns > 1:
         empty = reduce(pc.and_, (pc.equal(column, "") for column in table.columns))
         repeat = reduce(pc.and_, map(pc.equal, table.columns, table.column_names))
         if pc.any(unwanted := pc.or_(empty, repeat)).as_py():
             table = table.filter(pc.invert(unwanted))
     table = columns.select(table)
-    cells = [pc.if_else(pc.equal(column, ""), None, column) for column in table.columns[1:]]
+    trimmed = map(pc.ascii_trim_whitespace, table.columns[1:])
+    cells = [pc.if_else(pc.equal(column, ""), None, column) for column in trimmed]
     return pa.table([table.column(0), *cells], names=table.column_names)

@@ -6,7 +6,7 @@ import pyarrow as pa
 from upath import UPath
 
 from gibbsflow._corpus.readers import Source
-from gibbsflow._corpus.readers.streams import Block, check_lines, line_partitions
+from gibbsflow._corpus.readers.streams import Block, check_text, line_partitions
 from gibbsflow._errors import InputError
 from gibbsflow._settings.reading import Reading
 
@@ -27,4 +27,4 @@ def read(paths: list[UPath], reading: Reading) -> Source:
 
 
 def _parse(block: Block) -> pa.Table:
-    return pa.table({"text": check_lines(block).lines()})
+    return pa.table({"text": check_text(block).lines()})

@@ -147,7 +147,7 @@ def _from_frame(frame: Any, columns: Columns) -> pa.Table:
 
 
 def _read_dask(documents: Any, reading: Reading) -> Source:
-    sample = _frame(documents.head(1000, npartitions=1, compute=False).compute())
+    sample = _frame(documents.to_delayed()[0].head(1000).compute())
     columns = _frame_columns(sample, reading)
     return Source([DaskPartition(part, columns) for part in documents.to_delayed()], kind=columns.kind)
 

@@ -4,22 +4,31 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from upath import UPath
 
 from gibbsflow._corpus.readers import BATCH_BYTES, Partition, Source
-from gibbsflow._corpus.readers.columns import Columns, choose_columns
+from gibbsflow._corpus.readers.columns import Columns, check_same_text, choose_columns
 from gibbsflow._errors import InputError
 from gibbsflow._settings.reading import Reading
+
+
+class Plan(NamedTuple):
+    path: UPath
+    columns: Columns
+    typed: bool  # False where the text column holds only nulls
+    partitions: list[Partition]
 
 
 def read(paths: list[UPath], reading: Reading) -> Source:
     with ThreadPoolExecutor(16) as pool:  # Each footer may be a round trip to an object store.
         plans = [plan for plan in pool.map(partial(_plan, reading=reading), paths) if plan]
-    kinds = [kind for kind, _ in plans if kind]
-    return Source([part for _, parts in plans for part in parts], kind=kinds[0] if kinds else "text")
+    check_same_text({plan.path: plan.columns for plan in plans})
+    kind = next((plan.columns.kind for plan in plans if plan.typed), "text")
+    return Source([part for plan in plans for part in plan.partitions], kind=kind)
 
 
 @contextmanager
@@ -31,7 +40,7 @@ def _opened(path: UPath, place: str = "") -> Iterator[pq.ParquetFile]:
         raise InputError(f"{path}{place} is not Parquet, or is truncated or corrupt: {error}") from None
 
 
-def _plan(path: UPath, reading: Reading) -> tuple[str | None, list[Partition]] | None:
+def _plan(path: UPath, reading: Reading) -> Plan | None:
     with _opened(path) as file:
         if not file.metadata.num_rows:
             return None
@@ -48,7 +57,7 @@ def _plan(path: UPath, reading: Reading) -> tuple[str | None, list[Partition]] |
                 partial(_read_groups, path, numbers, columns, rows * BATCH_BYTES // max(size, 1))
             )
             numbers, size, rows = [], 0, 0
-    return (None if schema.field(columns.content).type == pa.null() else columns.kind), partitions
+    return Plan(path, columns, schema.field(columns.content).type != pa.null(), partitions)
 
 
 def _read_groups(path: UPath, groups: list[int], columns: Columns, rows: int) -> Iterator[pa.Table]:

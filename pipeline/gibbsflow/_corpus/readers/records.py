@@ -12,7 +12,7 @@ import pyarrow.json
 from upath import UPath
 
 from gibbsflow._corpus.readers import Partition, Source
-from gibbsflow._corpus.readers.columns import Columns, choose_columns
+from gibbsflow._corpus.readers.columns import Columns, check_same_text, choose_columns
 from gibbsflow._corpus.readers.json_document import DECODER, as_record, document_records, invalid
 from gibbsflow._corpus.readers.streams import Block, line_partitions, stream_blocks
 from gibbsflow._corpus.readers.values import column_of, mended
@@ -23,23 +23,26 @@ SAMPLE_BYTES = 2**20
 
 def read(paths: list[UPath], reading: Reading) -> Source:
     partitions: list[Partition] = []
-    kinds = []
+    kinds, chosen = [], {}
     for path in paths:
         head = next(stream_blocks(path, reading.encoding, SAMPLE_BYTES), None)
-        if lined := head is not None and _has_lines(head):
+        if head is None:
+            continue
+        if lined := _has_lines(head):
             records = _line_records(head)
         else:
             records = next(document_records(path, reading.encoding, SAMPLE_BYTES), [])
         if not records:
             continue
         sample = _table(records, list(dict.fromkeys(name for record in records for name in record)))
-        columns = choose_columns(sample.schema, partial(sample.slice, 0, 1000), reading, path)
+        columns = chosen[path] = choose_columns(sample.schema, partial(sample.slice, 0, 1000), reading, path)
         kinds += [columns.kind] * (sample[columns.content].null_count < len(sample))
         if lined:
             parse = partial(_parse, columns, sample.select(columns.names).schema)
             partitions += line_partitions(path, reading.encoding, parse)
         else:
             partitions.append(partial(_read_document, path, reading.encoding, columns))
+    check_same_text(chosen)
     return Source(partitions, kind=kinds[0] if kinds else "text")
 
 

@@ -3,6 +3,7 @@
 import codecs
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -101,21 +102,19 @@ class Block(NamedTuple):
 
 
 def check_text(block: Block) -> Block:
-    """Free text has no grammar to break, but damage and UTF-16 both leave zero bytes."""
-    if (at := block.data.find(b"\0")) >= 0:
+    """Free text has no grammar to break, but damage and UTF-16 both leave zero bytes close together."""
+    if b"\0" in block.data and (zeros := re.search(rb"(?s)\x00.?\x00", block.data)):
         raise InputError(
-            f"{block.place_of(at)} has a zero byte. The file is corrupt or binary, or needs --encoding."
+            f"{block.place_of(zeros.start())} has zero bytes. The file is corrupt or binary, or needs "
+            "--encoding."
         )
     return block
 
 
-def check_lines(block: Block) -> Block:
-    """As `check_text`, for a document on each line. Old Macs end lines with a carriage return alone."""
-    if b"\r" in block.data and (at := pc.find_substring_regex(block.text(), r"\r[^\r\n]")[0].as_py()) >= 0:
-        raise InputError(
-            f"{block.place_of(at)} has a carriage return inside it. Save it with LF or CRLF line ends."
-        )
-    return check_text(block)
+def _opening(data: bytes) -> bytes:
+    """A file's first block, less any byte-order mark. It is the whole file if lines end in CR alone."""
+    data = data.removeprefix(codecs.BOM_UTF8)
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
 def stream_blocks(path: UPath, encoding: str, size: int | None = None) -> Iterator[Block]:
@@ -128,7 +127,7 @@ def stream_blocks(path: UPath, encoding: str, size: int | None = None) -> Iterat
             while data := (
                 (text.read(size) + text.readline()).encode() if text else file.read(size) + file.readline()
             ):
-                yield Block(path, data if offset else data.removeprefix(codecs.BOM_UTF8), offset, lines)
+                yield Block(path, data if offset else _opening(data), offset, lines)
                 offset, lines = offset + len(data), lines + data.count(b"\n")
         except UnicodeError:
             raise undecodable(f"{path}, after line {lines},", encoding) from None
@@ -143,7 +142,7 @@ def read_block(path: UPath, start: int, stop: int) -> Block:
         data = file.read(max(stop - start, 0))
         if data and not data.endswith(b"\n"):
             data += file.readline()
-    return Block(path, data if start else data.removeprefix(codecs.BOM_UTF8), start, None)
+    return Block(path, data if start else _opening(data), start, None)
 
 
 def line_partitions(

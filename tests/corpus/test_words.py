@@ -1,0 +1,209 @@
+"""What a word is, and which are kept."""
+
+import re
+import unicodedata
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import gibbsflow as gf
+from gibbsflow._corpus import scan, spelling
+
+SPLITS = {
+    "किताब पानी தமிழ்": "किताब पानी தமிழ்",
+    "猫 吃 鱼": "猫 吃 鱼",
+    "café cafe\u0301 CAFÉ": "café café café",
+    "Москва, ЁЛКА!": "москва ёлка",
+    "الْعَرَبِيَّة، لغة؟": unicodedata.normalize("NFC", "الْعَرَبِيَّة لغة"),
+    "ΟΔΟΣ οδός": "οδος οδός",
+    "İstanbul ışık Çiğdem": "istanbul ışık çiğdem",
+    unicodedata.normalize("NFD", "Tiếng Việt 한국어"): "tiếng việt 한국어",
+    "می\u200cخواهم שָׁלוֹם": unicodedata.normalize("NFC", "می\u200cخواهم שָׁלוֹם"),
+    "Straße\u00a0«groß»—klein…": "straße groß klein",
+    "'quoted' __bold__ health_care well-known hy\u00adphen": "quoted bold health_care well known hyphen",
+    "Anna’s don’t l'homme O'Neill": "anna don't homme o'neill",
+    "a 1984 3.14 covid19 ١٢٣ 👩‍🔬 one\0two": "covid19 one two",
+}
+
+
+def test_tokens_stay_whole_in_every_script(words):
+    assert words(list(SPLITS), stop_words="none") == list(SPLITS.values())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_compiled_split_agrees_with_python(seed):
+    random = np.random.default_rng(seed)
+    pieces = ["a", "b", "é", "猫", "\0", "longerthaneight", " ", "\n", "\t "]
+    texts = ["".join(pieces[n] for n in random.integers(9, size=random.integers(40))) for _ in range(300)]
+    texts.append(" ".join(f"w{number}" for number in range(300_000 * (seed == 0))))  # outgrows the table
+    offsets, numbers, distinct = scan.split_pieces(pa.array(["x", None, *texts])[1:], spelling.SPACES)
+    found = pa.LargeListArray.from_arrays(offsets, distinct.take(numbers))
+    assert found.to_pylist() == [[], *(text.split() for text in texts)]
+    assert len(distinct.unique()) == len(distinct)
+
+
+@pytest.mark.parametrize("language", ["de", "hi", "ru"])
+def test_real_text_loses_no_letter(language, shared, words, caplog):
+    path = shared / f"data/languages/xquad_{language}.parquet"
+    found = words(path, stop_words="none", min_df=1, max_df=1)
+    for text, tokens in zip(pq.read_table(path)["text"].to_pylist(), found, strict=True):
+        text = unicodedata.normalize("NFC", text.replace("İ", "i").lower())
+        letters = [
+            [c for c in each if not c.isascii() and unicodedata.category(c)[0] in "LM"]
+            for each in (text, tokens)
+        ]
+        assert letters[0] == letters[1]
+    assert "without spaces" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text", ["我们今天去公园散步。", "今日は公園を散歩しました。", "วันนี้เราไปเดินเล่นที่สวนสาธารณะ"]
+)
+def test_text_without_spaces_gets_a_warning(text, make, caplog):
+    make([text])
+    assert re.search("without spaces.*--tokenizer bpe", caplog.text)
+
+
+def test_real_chinese_gets_the_warning_until_it_is_followed(shared, make, caplog):
+    path = shared / "data/languages/xquad_zh.parquet"
+    pieces = make(path, tokenizer="bpe")
+    assert "without spaces" not in caplog.text
+    assert pieces.tokens > 3 * make(path).tokens
+    assert "without spaces" in caplog.text
+
+
+def test_stop_lists_match_whatever_the_case_or_apostrophe(words, tmp_path):
+    (tmp_path / "stop.txt").write_text("Don't\r\nTHE\r\n", encoding="utf-8-sig")
+    assert words(["don’t stop the system"], stop_words=tmp_path / "stop.txt") == ["stop system"]
+    assert words(["don’t stop the system"]) == ["stop system"]
+    assert words(["Let’s let The cat's"], stop_words={"let's", "the"}, keep_case=True) == ["let cat"]
+    assert words(["der Hund и кошка the cat"], stop_words="german, ru") == ["hund кошка the cat"]
+
+
+def test_other_tokenizers(words):
+    text = ["C++ and\u00a0#Rust, 42"]
+    assert words(text, tokenizer="whitespace") == ["c++ #rust, 42"]
+    assert words(text, tokenizer=r"regex:(#)?\p{L}+") == ["c #rust"]
+    assert words(text, tokenizer=lambda text: iter(text.split(", ")), keep_case=True) == [
+        "C++ and\u00a0#Rust 42"
+    ]
+
+
+def test_tokens_that_the_user_chose_are_only_normalised(make):
+    corpus = make([["The", "a", "New York", "cafe\u0301", "é\nb", "", None], None])
+    assert [corpus.decode(words) for words in corpus] == [["The", "a", "New York", "café", "é\nb"], []]
+
+
+def test_a_subword_tokenizer_is_trained_stored_and_loaded(make, rows, encoder, tmp_path):
+    tokenizers = pytest.importorskip("tokenizers")
+    corpus = make(["我们喜欢公园"] * 5 + ["公园我们"], tokenizer="bpe")
+    assert rows(corpus)["words"][-2].replace(" ", "") == "我们喜欢公园"
+    assert encoder(corpus).encode(["公园我们"])["words"].to_pylist() == [corpus[-1].tolist()]
+
+    theirs = tokenizers.ByteLevelBPETokenizer()
+    theirs.train_from_iterator(["Big cats"] * 3, show_progress=False)
+    theirs.save(str(tmp_path / "tokenizer.json"))
+    corpus = make(["Big cats"], tokenizer=tmp_path / "tokenizer.json")
+    (tmp_path / "tokenizer.json").unlink()
+    assert corpus.decode(encoder(corpus).encode(["Big cats"])["words"][0].as_py()) == ["Big", "Ġcats"]
+
+
+def test_a_stem_is_shown_as_its_commonest_word(make, rows):
+    corpus = make(["studies studying studies", "study cats"], stem="english")
+    assert rows(corpus)["words"] == ["studies studies studies", "studies cats"]
+    assert corpus.vocabulary.to_pylist()[0] == {"word_id": 0, "word": "studies", "count": 4, "documents": 2}
+
+
+def test_phrases_join_only_within_a_document(make, rows, encoder, partition_size):
+    partition_size(100)
+    corpus = make([f"w{n} health care v{n}" for n in range(8)] + ["ill health", "care home"], phrases=True)
+    assert rows(corpus)["words"][-3:] == ["w7 health_care v7", "ill health", "care home"]
+    assert corpus.decode(encoder(corpus).encode(["Health care home"])["words"][0].as_py()) == [
+        "health_care",
+        "home",
+    ]
+
+
+def test_hashing_caps_the_vocabulary_and_loses_no_token(make, encoder):
+    corpus = make([f"w{n} cat" for n in range(200)], hash_words=8)
+    assert (len(corpus.vocabulary), corpus.tokens, corpus.decode([0])) == (8, 400, ["cat"])
+    assert encoder(corpus).encode(["never-seen zebra"])["unknown"].to_pylist() == [0]
+
+
+def test_a_vocabulary_fixes_the_words_of_text_and_names_ids(make, rows, tmp_path):
+    (tmp_path / "words").write_text("Zebra\nthe\ncat\n")
+    corpus = make(["the cat, the dog"], vocabulary=tmp_path / "words")
+    assert (corpus[0].tolist(), corpus.vocabulary["word"].to_pylist()) == ([1, 2, 1], ["Zebra", "the", "cat"])
+    assert rows(make([[2, 1], [1]], vocabulary=tmp_path / "words"))["words"] == ["cat the", "the"]
+    assert rows(make([[2, 1]], vocabulary=tmp_path / "words", stop_words="en"))["words"] == ["cat"]
+
+
+@pytest.mark.parametrize("size", [300, 2**22])
+def test_pruning_agrees_with_a_plain_count_at_any_partition_size(size, make, rows, partition_size, caplog):
+    random = np.random.default_rng(0)
+    documents = [[f"w{n}" for n in random.zipf(1.3, random.integers(30)) % 90] for _ in range(60)]
+    counts = Counter(word for document in documents for word in document)
+    spread = Counter(word for document in documents for word in set(document))
+    allowed = [word for word in counts if 3 <= spread[word] <= 30]
+    ranked = sorted(allowed, key=lambda word: (-counts[word], word))
+    cap = next(n for n in range(20, len(ranked)) if counts[ranked[n - 1]] == counts[ranked[n]])  # a tie
+    kept = ranked[:cap]
+
+    partition_size(size)
+    caplog.set_level("INFO")
+    corpus = make([" ".join(["the", *each]) for each in documents], min_df=3, max_df=0.5, max_words=cap)
+    expected = [
+        {"word_id": n, "word": w, "count": counts[w], "documents": spread[w]} for n, w in enumerate(kept)
+    ]
+    assert corpus.vocabulary.to_pylist() == expected
+    assert rows(corpus)["words"] == [" ".join(word for word in each if word in kept) for each in documents]
+
+    dropped = corpus._manifest["dropped"]
+    assert (dropped["documents_read"], dropped["stop_word_tokens"]) == (60, 60)
+    assert [each["filter"] for each in dropped["filters"]] == [
+        "--min-df 3",
+        "--max-df 0.5",
+        f"--max-words {cap}",
+    ]
+    assert sum(each["words"] for each in dropped["filters"]) == len(counts) - cap
+    assert sum(each["tokens"] for each in dropped["filters"]) == counts.total() - corpus.tokens
+    assert f"Kept 60 documents, {corpus.tokens} tokens and {cap} words. Dropped 60 stop-word" in caplog.text
+
+
+def test_only_sizeable_raw_text_is_pruned_by_default(make):
+    documents = [["always", f"rare{n}", *[f"usual{n % 100}"] * 3] for n in range(1000)]
+    assert len(make([" ".join(each) for each in documents]).vocabulary) == 100
+    assert len(make(documents).vocabulary) == 1101
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "message"),
+    [
+        ([], {}, "no documents"),
+        (["", None, "1 2 3"], {}, "hold no words"),
+        (["the of"], {}, "every word is a stop word.*--stop-words none"),
+        (["cat", "dog"], {"min_df": 2}, "--min-df 2 dropped every word"),
+        (["cat", "cat"], {"max_df": 0.5}, "--max-df 0.5 dropped every word"),
+        (["cat"], {"vocabulary": ["dog"]}, "--vocabulary dropped every word"),
+        (["cat"], {"vocabulary": ["Cat", "cat"]}, "more than once"),
+        (["cat"], {"stop_words": "klingon"}, "--stop-words.*german"),
+        (["cat"], {"stem": "klingon"}, "--stem.*english"),
+        (["cat"], {"tokenizer": "spacy"}, "--tokenizer.*whitespace"),
+        (["cat"], {"tokenizer": "regex:("}, "bad regular expression"),
+        (["cat"], {"tokenizer": "missing.json"}, "missing.json cannot be read"),
+        (["cat"], {"tokenizer": str.upper}, "list of strings"),
+        ([["cat"]], {"tokenizer": "whitespace"}, "applies to raw text"),
+        ([[0]], {"stem": "english"}, "changes the vocabulary"),
+        ([[0, 2]], {"vocabulary": ["a", "b"]}, "word ids up to 2"),
+        ([[-1]], {}, "negative"),
+        ([[2_000_000_000]], {}, "above the limit"),
+        (["cat"], {"min_count": 2}, "Unknown setting"),
+    ],
+)
+def test_refusals_name_their_cause_and_write_nothing(source, settings, message, make, tmp_path):
+    with pytest.raises(gf.InputError, match=message):
+        make(source, **settings)
+    assert not list(tmp_path.iterdir())
