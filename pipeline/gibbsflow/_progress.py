@@ -40,11 +40,7 @@ class _Status:
             self.log_likelihood = log_likelihood
 
     def figures(self) -> str:
-        size, unit = next(pair for pair in _UNITS if self.tokens_per_second >= pair[0] or pair[0] == 1)
-        parts = [f"{self.tokens_per_second / size:.1f} {unit}tokens/s"]
-        if self.log_likelihood is not None:
-            digits = 3 if abs(self.log_likelihood) < 1000 else 0
-            parts.append(f"log-likelihood {self.log_likelihood:,.{digits}f}")
+        parts = [figures(self.tokens_per_second, self.log_likelihood)]
         if self.seconds_left is not None and self.iteration < self.total:
             parts.append(f"{timedelta(seconds=self.seconds_left)} left")
         return ", ".join(parts)
@@ -64,6 +60,12 @@ class _Status:
 
 
 _UNITS = [(1e9, "G "), (1e6, "M "), (1e3, "k "), (1, "")]
+
+
+def figures(tokens_per_second: float, log_likelihood: float | None) -> str:
+    size, unit = next(pair for pair in _UNITS if tokens_per_second >= pair[0] or pair[0] == 1)
+    speed = f"{tokens_per_second / size:.1f} {unit}tokens/s"
+    return speed if log_likelihood is None else f"{speed}, log-likelihood {log_likelihood:,.3f}"
 
 
 @contextmanager

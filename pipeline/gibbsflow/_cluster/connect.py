@@ -34,9 +34,17 @@ def connect(machine: Machine, client: Client | None = None) -> Iterator[Client]:
     with ExitStack() as stack:
         shared = _shared.get()
         opened = shared() if shared else _open(stack, machine, client)
-        if folders := being_filled.get():
-            check_paths(opened, folders)
-        yield opened
+        address = opened.scheduler.address
+        try:
+            if folders := being_filled.get():
+                check_paths(opened, folders)
+            yield opened
+        except Exception as error:
+            if opened.status == "running":
+                raise
+            raise RunError(
+                f"Lost the Dask scheduler at {address}. Once it is back, run the same command to go on."
+            ) from error
 
 
 @contextmanager

@@ -92,6 +92,7 @@ def open_gpu() -> OpenGpu | str:
         import cupy
 
         cupy.cuda.nvrtc.getVersion()
+        cupy.get_default_memory_pool().free_all_blocks()  # An earlier run's memory counts as free.
         device = cupy.cuda.Device()
         name = cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
         return OpenGpu(name, device.mem_info[0], device.pci_bus_id)

@@ -4,10 +4,9 @@ import logging
 import os
 import socket
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,6 +14,7 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import LocalCluster, Security
 
+from gibbsflow._cluster.dashboard import DashboardOnDemand
 from gibbsflow._cluster.gpus import gpu_obstacle, visible_gpus
 from gibbsflow._cluster.nanny import LocalNanny
 from gibbsflow._errors import InputError, RunError
@@ -22,7 +22,6 @@ from gibbsflow._settings.machine import Machine
 
 LOOPBACK = "127.0.0.1"
 
-_DASHBOARD = "distributed.dashboard.scheduler"
 _CONFIG = {
     # Its sampling thread takes the GIL a hundred times a second.
     "distributed.worker.profile.enabled": False,
@@ -39,18 +38,15 @@ def local_cluster(machine: Machine) -> Iterator[LocalCluster]:
     start = _choose_cluster(machine)
     with ExitStack() as stack:
         stack.enter_context(_environment_restored())
-        # Starting on a thread lets the dashboard load while the workers do, and Ctrl-C cannot cut it short.
+        # On a thread, where Ctrl-C cannot cut it short and leave workers that nobody stops.
         with dask.config.set(_CONFIG), ThreadPoolExecutor(1) as pool:
             starting = pool.submit(start, **_shared_options())
             stack.callback(_close, starting)
-            wait([starting], timeout=0.2)
-            dashboard = find_spec("bokeh") and import_module(_DASHBOARD)
         try:
             cluster = starting.result()
         except Exception as error:
             raise RunError(f"The local Dask cluster did not start: {error.__cause__ or error}") from error
-        if dashboard:
-            cluster.sync(_attach_dashboard, cluster.scheduler)
+        cluster.scheduler.http_application.add_application(DashboardOnDemand(cluster.scheduler))
         yield cluster
 
 
@@ -93,10 +89,6 @@ def _dashboard_port() -> int:
     except OSError:
         return 0
     return 8787
-
-
-async def _attach_dashboard(scheduler: Any) -> None:
-    import_module(_DASHBOARD).connect(scheduler.http_application, scheduler.http_server, scheduler)
 
 
 def _close(starting: Future[LocalCluster]) -> None:

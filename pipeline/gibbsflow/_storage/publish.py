@@ -30,17 +30,15 @@ def existing(output: UPath, kind: str) -> dict[str, Any] | None:
     Raises InputError if `output` holds something else. Writes nothing, except to finish a dead run's swap.
     """
     with refusing_unwritable(output):
-        _check_place(output)
-        if swap_pending(output):
-            with _locked(output):
-                finish_swap(output)
+        _finish_dead_swap(output)
         manifest, files = _inspect(output, kind)
     return manifest if manifest and files.issuperset(manifest.get("files", [])) else None
 
 
 def check_output(output: UPath, kind: str) -> None:
-    """Raise if `output` may not be replaced by a new result. Writes nothing."""
+    """Raise if `output` may not be replaced by a new result. Writes as little as `existing` does."""
     with refusing_unwritable(output):
+        _finish_dead_swap(output)
         _check_replaceable(output, kind)
 
 
@@ -74,7 +72,7 @@ def publish(output: UPath, kind: str) -> Iterator[UPath]:
 
 
 def clear_up(output: UPath) -> None:
-    """Remove the scratch folder again, if workers wrote to it after their run had failed."""
+    """Remove the scratch folder again, if a run died, or its workers wrote on after it had failed."""
     with suppress(Exception):
         if scratch(output).exists():
             with _locked(output):
@@ -119,6 +117,13 @@ def publish_file(output: UPath) -> Iterator[UPath]:
 def _locked(output: UPath) -> AbstractContextManager[Confirm]:
     _check_place(output)
     return lock(output, output.with_name(f".{output.name}.lock"))
+
+
+def _finish_dead_swap(output: UPath) -> None:
+    _check_place(output)
+    if swap_pending(output):
+        with _locked(output):
+            finish_swap(output)
 
 
 def _tidy(output: UPath) -> None:

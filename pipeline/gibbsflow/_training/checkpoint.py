@@ -4,7 +4,9 @@ A checkpoint and a finished model hold it alike: `assignments/*.parquet` with ea
 token; `pending.parquet` with the changes that the table has yet to take; and the priors and history.
 """
 
+from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +14,8 @@ import pyarrow as pa
 from upath import UPath
 
 from gibbsflow._errors import InputError
-from gibbsflow._storage.files import read_table, write_table
-from gibbsflow._storage.publish import existing
+from gibbsflow._storage.files import read_table, write_manifest, write_table
+from gibbsflow._storage.publish import clear_up, discard, existing, publish
 from gibbsflow_kernels.layout import Cells, offsets
 from gibbsflow_kernels.priors import Priors
 
@@ -41,9 +43,31 @@ class State(NamedTuple):
         priors = {"alpha": self.priors.alpha.tolist(), "beta": self.priors.beta}
         return {"iterations": self.iteration, "priors": priors, "assignments": self.files}
 
+    def move(self, folder: UPath) -> "State":
+        assert self.folder is not None
+        for name in ("assignments", "pending.parquet", "history.parquet"):
+            if (self.folder / name).exists():
+                folder.fs.mv((self.folder / name).path, (folder / name).path, recursive=True)
+        return self._replace(folder=folder)
+
 
 def folder_for(model: UPath) -> UPath:
     return model.with_name(f"{model.name}.checkpoint")
+
+
+def save(model: UPath, identity: str, fill: Callable[[UPath], State]) -> None:
+    """Replace the checkpoint of `model` with the state that `fill` writes to a folder."""
+    with publish(folder_for(model), "checkpoint") as folder:
+        write_manifest(folder, "checkpoint", {"identity": identity} | fill(folder).fields())
+
+
+def clear_up_after(model: UPath, identity: str, iterations: int) -> None:
+    """Remove what a run left beside its model, if it was killed just after publishing that."""
+    clear_up(model)
+    with suppress(InputError):  # Someone else's folder, or another run's at work.
+        found = existing(folder_for(model), "checkpoint")
+        if found is None or (found["identity"] == identity and found["iterations"] <= iterations):
+            discard(folder_for(model), "checkpoint")
 
 
 def latest(model: UPath, identity: str, iterations: int, trust_model: bool) -> State | None:

@@ -3,8 +3,10 @@
 import itertools
 import uuid
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
@@ -26,6 +28,7 @@ class Graph:
         self._numbers = itertools.count()
         self._tasks: dict[Any, Task] = {}
         self._pins: dict[Any, list[str]] = {}
+        self._futures: WeakValueDictionary[Any, Future] = WeakValueDictionary()
 
     def add(self, rank: int, work: Callable[..., Any], *arguments: Any, name: str = "") -> TaskRef:
         """An argument that is a `TaskRef` or a `Future` stands for its result."""
@@ -39,7 +42,9 @@ class Graph:
         layer = MaterializedLayer(self._tasks, annotations=pins)
         self._tasks, self._pins = {}, {}
         graph = HighLevelGraph({self.run: layer}, {self.run: set()})
-        return self._client.get(graph, [each.key for each in wanted], sync=False)
+        futures = self._client.get(graph, [each.key for each in wanted], sync=False)
+        self._futures.update({future.key: future for future in futures})
+        return futures
 
     def result(self, future: Future) -> Any:
         while True:
@@ -47,11 +52,15 @@ class Graph:
                 return future.result(timeout=_LOOK_EVERY)
             except KilledWorker as error:
                 raise Lost(f"worker {error.last_worker.address} died") from None
+            except CancelledError:
+                raise Lost("the scheduler dropped the run's tasks") from None
             except InputError as error:
                 raise InputError(str(error)) from None
             except TimeoutError:
                 if gone := set(self._addresses) - set(self._client.nthreads()):
                     raise Lost(f"worker {min(gone)} has gone") from None
+                # A step waits its turn outside Dask's graph, so an earlier step's failure may not reach it.
+                future = next((each for each in self._futures.values() if each.status == "error"), future)
 
     def compute(self, wanted: Sequence[TaskRef]) -> list[Any]:
         return [self.result(future) for future in self.submit(wanted)]

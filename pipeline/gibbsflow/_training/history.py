@@ -2,14 +2,17 @@
 
 import math
 import time
-from collections.abc import Callable
+import uuid
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from distributed import Client
 from upath import UPath
 
+from gibbsflow._monitoring.board import EVENTS, Board, thinned
 from gibbsflow._storage.files import read_table, write_table
+from gibbsflow._training.job import Job
 from gibbsflow._training.measures import Report
 from gibbsflow._training.recipe import CHECK_EVERY
 from gibbsflow._training.team import Team
@@ -17,15 +20,13 @@ from gibbsflow_kernels.inference import mean_log
 
 Row = dict[str, Any]
 
-EVENTS = "gibbsflow"
-"""The topic of the scheduler's event log that the dashboard page and the metrics read."""
-
 _SCHEMA = pa.schema(
     {"iteration": pa.int32()}
     | dict.fromkeys(["seconds", "tokens_per_second", "log_likelihood", "held_out_perplexity"], pa.float64())
 )
 _PATIENCE, _LEAST_GAIN = 3, 0.001
 _SECONDS_BETWEEN_EVENTS = 0.5
+_TOPICS_SHOWN, _WORDS_SHOWN = 50, 10
 
 
 class History:
@@ -60,40 +61,46 @@ class History:
 
 
 class Announcer:
-    """Tells the scheduler how a run is going, a few iterations at a time."""
+    """Tells the scheduler's board how an attempt is going, a few iterations at a time."""
 
     def __init__(
-        self, client: Client, team: Team, facts: dict[str, Any], name_words: Callable[..., Any]
+        self, client: Client, job: Job, team: Team, history: History, words: pa.ChunkedArray
     ) -> None:
-        self._client, self._team, self._facts, self._name_words = client, team, facts, name_words
-        self._rows: list[Row] = []
-        self._words: dict[int, list[int]] = {}
-        self._last: list[Report] = []
-        self._sent: list[Report] = []
-        self._due = 0.0
+        client.register_plugin(Board())
+        self._client, self._team, self._rows, self._words = client, team, history.rows, words
+        self._facts = {"attempt": uuid.uuid4().hex, "client": client.id, "model": str(job.output)}
+        self._facts["iterations"] = job.recipe.iterations
+        self._reports: list[Report] = []
+        self._topics: dict[int, list[str]] = {}
+        self._rows_sent, self._due = 0, 0.0
 
-    def add(self, row: Row, reports: list[Report]) -> None:
-        self._rows.append(row)
-        self._last, self._words = reports, reports[0].words or self._words
+    def add(self, reports: list[Report]) -> None:
+        """Call it once the history has their row."""
+        self._reports = reports
+        if found := reports[0].words:
+            self._topics = {k: self._words.take(np.array(ids, int)).to_pylist() for k, ids in found.items()}
         if time.monotonic() > self._due:
             self.send("training")
 
+    def finish(self, topics: pa.Table) -> None:
+        largest = topics.sort_by([("share", "descending")])[:_TOPICS_SHOWN].to_pylist()
+        self._topics = {each["topic"]: each["words"][:_WORDS_SHOWN] for each in largest}
+        self.send("finished")
+
     def send(self, status: str) -> None:
-        workers = []
-        for rank, (worker, now) in enumerate(zip(self._team.workers, self._last, strict=False)):
-            seconds, sampling = (
-                (self._sent[rank].seconds, self._sent[rank].sampling) if self._sent else (0, 0)
-            )
-            sampled = now.sampling - sampling
-            split = {"sampling": sampled, "exchange": max(now.seconds - seconds - sampled, 0.0)}
-            workers.append({"address": worker.address, "gpu_memory": now.memory} | split)
-        words = [{"topic": topic, "words": self._name_words(ids)} for topic, ids in self._words.items()]
-        event = {
-            "status": status,
-            "rows": self._rows,
-            "workers": workers if self._rows else [],
-            "topics": words,
-        }
-        self._client.log_event(EVENTS, self._facts | event)
-        self._rows, self._words, self._sent = [], {}, self._last
+        workers = [
+            {
+                "address": worker.address,
+                "gpu_memory": report.memory,
+                "sampling": report.sampling,
+                "exchange": max(report.seconds - report.sampling, 0.0),
+            }
+            for worker, report in zip(self._team.workers, self._reports, strict=False)
+        ]
+        topics = [{"topic": topic, "words": words} for topic, words in self._topics.items()]
+        rows = thinned(self._rows[self._rows_sent :])
+        if self._client.status == "running":
+            event = {"status": status, "rows": rows, "workers": workers, "topics": topics}
+            self._client.log_event(EVENTS, self._facts | event)
+        self._rows_sent, self._topics = len(self._rows), {}
         self._due = time.monotonic() + _SECONDS_BETWEEN_EVENTS

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from distributed import Worker, get_worker
+from distributed import Client, Worker, get_worker
 from distributed.protocol import to_serialize
 from distributed.utils import sync
 
@@ -97,6 +97,15 @@ async def close_seats(run: str | None, clients: Sequence[str] | None = None) -> 
             await asyncio.to_thread(close, seat)
 
 
+def close_abandoned_seats(client: Client) -> None:
+    """Free what the runs of killed clients still hold."""
+    client.run(close_seats, None, client.run_on_scheduler(_clients), on_error="ignore")
+
+
+def _clients(dask_scheduler: Any) -> list[str]:
+    return list(dask_scheduler.clients)
+
+
 def _hand_over(run: str, rank: int, step: int, band: int) -> Any:
     seat = _seats.get(Place(run, rank))
     delta = seat and seat.outbox.pop((step, band), None)
@@ -118,7 +127,14 @@ def collect(run: str, step: int, band: int, sources: dict[int, str]) -> list[Del
         return Delta(reply["first"], Cells(*cells), evidence)
 
     async def ask_all(worker: Worker) -> list[Delta]:
-        return await asyncio.gather(*(ask(worker, rank) for rank in sources))
+        # Dask tries a dead address for 30 s, which would keep this thread from the next attempt.
+        answers = asyncio.gather(*(ask(worker, rank) for rank in sources))
+        while not (await asyncio.wait([answers], timeout=0.5))[0]:
+            if not any(place.run == run for place in list(_seats)):
+                answers.cancel()
+                await asyncio.gather(answers, return_exceptions=True)
+                raise Lost("the attempt was given up")
+        return answers.result()
 
     worker = get_worker()
     try:

@@ -3,9 +3,9 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any
 
-import numpy as np
 from distributed import Client
 from upath import UPath
 
@@ -18,15 +18,16 @@ from gibbsflow._model.model import Model
 from gibbsflow._settings.base import check
 from gibbsflow._settings.job import TRAIN_GROUPS
 from gibbsflow._settings.machine import Machine
-from gibbsflow._storage.files import Location, locate, write_manifest
-from gibbsflow._storage.publish import discard, publish
+from gibbsflow._storage.files import Location, locate, read_table, write_manifest
+from gibbsflow._storage.publish import clear_up, discard, publish
 from gibbsflow._storage.swap import remove
 from gibbsflow._training import checkpoint
 from gibbsflow._training.capacity import assign
 from gibbsflow._training.history import Announcer, History, Row
 from gibbsflow._training.job import Job, plan
-from gibbsflow._training.loop import iterate
-from gibbsflow._training.seats import Lost
+from gibbsflow._training.loop import iterate, write_state
+from gibbsflow._training.seats import Lost, close_abandoned_seats
+from gibbsflow._training.signals import Signals
 from gibbsflow._training.team import Team
 
 logger = logging.getLogger("gibbsflow")
@@ -63,34 +64,45 @@ def run_training(
     job = plan(corpus, output, settings, score_all=on_iteration is not None)
     if job.current:
         logger.info("The model at %s is up to date.", output)
+        checkpoint.clear_up_after(output, job.identity, job.training.iterations)
         return Model(output)
-    with publish(output, "model") as folder, connect(job.machine, client) as connected:
-        if job.machine.force:
-            discard(checkpoint.folder_for(output), "checkpoint")
-        losses: Counter[int] = Counter()
-        while True:
-            state = checkpoint.latest(output, job.identity, job.training.iterations, not job.machine.force)
-            state = state or checkpoint.State(0, job.priors)
-            try:
-                _attempt(connected, job, state, folder, on_iteration)
-                break
-            except Lost as loss:
-                losses[state.iteration] += 1
-                if losses[state.iteration] > _LOSSES_WITHOUT_PROGRESS:
-                    raise RunError(
-                        f"Workers keep dying after iteration {state.iteration}; last, {loss}. They may be "
-                        "short of memory: see their logs. The same command resumes."
-                    ) from None
-                logger.warning("Going back to the last checkpoint, because %s.", loss)
-    discard(checkpoint.folder_for(output), "checkpoint")
+    with Signals() as signals:
+        with publish(output, "model") as folder, ExitStack() as stack:
+            stack.callback(clear_up, checkpoint.folder_for(output))
+            _persist(stack.enter_context(connect(job.machine, client)), job, folder, signals, on_iteration)
+        discard(checkpoint.folder_for(output), "checkpoint")
     return _described(Model(output), job)
 
 
+def _persist(client: Client, job: Job, folder: UPath, signals: Signals, on_iteration: Listener) -> None:
+    """Make attempts, each from the furthest saved state, until one keeps its workers to the end."""
+    if job.machine.force:
+        discard(checkpoint.folder_for(job.output), "checkpoint")
+    losses: Counter[int] = Counter()
+    while True:
+        state = checkpoint.latest(job.output, job.identity, job.training.iterations, not job.machine.force)
+        state = state or checkpoint.State(0, job.priors)
+        try:
+            return _attempt(client, job, state, folder, signals, on_iteration)
+        except Lost as loss:
+            signals.obey()
+            if client.status != "running":
+                raise
+            losses[state.iteration] += 1
+            if losses[state.iteration] > _LOSSES_WITHOUT_PROGRESS:
+                raise RunError(
+                    f"Workers keep dying after iteration {state.iteration}; last, {loss}. They may be "
+                    "short of memory: see their logs. The same command resumes."
+                ) from None
+            logger.warning("Going back to the last checkpoint, because %s.", loss)
+
+
 def _attempt(
-    client: Client, job: Job, state: checkpoint.State, folder: UPath, on_iteration: Listener
+    client: Client, job: Job, state: checkpoint.State, folder: UPath, signals: Signals, on_iteration: Listener
 ) -> None:
     """Train from `state` to the end on the workers that there are now, and fill `folder`."""
     corpus, recipe, vocabulary = job.corpus, job.recipe, job.corpus.vocabulary
+    close_abandoned_seats(client)  # Before the survey, which counts free memory.
     crew = survey(client, job.machine, [corpus.path, folder, *(recipe.origin or ())])
     members = assign(
         crew, recipe, vocabulary["count"].to_numpy(), job.machine.workers, job.resources.gpu_memory
@@ -99,21 +111,19 @@ def _attempt(
         logger.info(
             "Resuming from iteration %d.", state.iteration, extra={"fields": {"resumed": state.iteration}}
         )
-    history, words = History(state.folder), vocabulary["word"]
+    history = History(state.folder)
     with Team(client, recipe, members) as team:
         team.start(state)
-        facts = {"run": job.identity, "model": str(job.output), "iterations": recipe.iterations}
-        announcer = Announcer(client, team, facts, lambda ids: words.take(np.array(ids, int)).to_pylist())
-        status = "stopped"
+        announcer = Announcer(client, job, team, history, vocabulary["word"])
         try:
-            iterate(job, team, history, announcer, on_iteration)
-            status = "finished"
-        finally:
-            announcer.send(status)
-        remove(folder / "assignments")  # An attempt on other workers may have cut them differently.
-        final = team.save(folder)
-        team.write_results(corpus.path, folder, job.names)
-    history.write(folder)
+            signals.defer()
+            iterate(job, team, history, announcer, signals, on_iteration)
+            announcer.send("writing results")
+            final = _write_results(job, team, history, folder, signals)
+        except BaseException:
+            announcer.send("stopped")
+            raise
+    announcer.finish(read_table(folder / "topics.parquet", ["topic", "share", "words"]))
     manifest = {
         "release": gibbsflow.__version__,
         "fingerprint": job.fingerprint,
@@ -135,6 +145,23 @@ def _attempt(
         "parts": corpus._manifest["parts"],
     }
     write_manifest(folder, "model", manifest | final.fields())
+
+
+def _write_results(
+    job: Job, team: Team, history: History, folder: UPath, signals: Signals
+) -> checkpoint.State:
+    """The mixtures can take long. If they are cut short, the trained state becomes the checkpoint."""
+    remove(folder / "assignments")  # An attempt on other workers may have cut them differently.
+    final = write_state(team, history, folder)
+    try:
+        signals.obey()
+        team.write_results(job.corpus.path, folder, job.names)
+        signals.defer()
+    except (KeyboardInterrupt, Lost):
+        checkpoint.save(job.output, job.identity, final.move)
+        logger.info("Saved a checkpoint at iteration %d.", final.iteration)
+        raise
+    return final
 
 
 def _described(model: Model, job: Job) -> Model:

@@ -1,0 +1,43 @@
+"""The board's figures, in the registry that Dask serves at /metrics."""
+
+from collections.abc import Iterator
+
+from prometheus_client import REGISTRY
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from gibbsflow._monitoring.board import boards
+
+_OF_A_RUN = [
+    ("training", "1 until the run finishes or stops.", lambda run: run.status not in ("finished", "stopped")),
+    ("iteration", "Iterations done.", lambda run: run.latest("iteration")),
+    ("iterations", "Iterations asked for.", lambda run: run.iterations),
+    ("tokens_per_second", "Speed of the last iteration.", lambda run: run.latest("tokens_per_second")),
+    ("log_likelihood", "Log-likelihood of a token.", lambda run: run.latest("log_likelihood")),
+    ("held_out_perplexity", "Perplexity of held-out text.", lambda run: run.latest("held_out_perplexity")),
+]
+_OF_A_WORKER = [
+    (CounterMetricFamily, "sampling_seconds", "Time spent sampling.", "sampling"),
+    (CounterMetricFamily, "exchange_seconds", "Time spent exchanging counts, or waiting.", "exchange"),
+    (GaugeMetricFamily, "gpu_memory_bytes", "GPU memory that the run holds.", "gpu_memory"),
+]
+
+
+class _Runs(Collector):
+    def collect(self) -> Iterator[Metric]:
+        runs = {model: run for board in boards for model, run in board.runs.items()}
+        for name, description, read in _OF_A_RUN:
+            gauge = GaugeMetricFamily(f"gibbsflow_{name}", description, labels=["model"])
+            for model, run in runs.items():
+                if (value := read(run)) is not None:
+                    gauge.add_metric([model], value)
+            yield gauge
+        for kind, name, description, key in _OF_A_WORKER:
+            family = kind(f"gibbsflow_worker_{name}", description, labels=["model", "worker"])
+            for model, run in runs.items():
+                for worker in run.workers:
+                    family.add_metric([model, worker["address"]], worker[key])
+            yield family
+
+
+REGISTRY.register(_Runs())
