@@ -13,16 +13,40 @@ from gibbsflow._errors import InputError, RunError
 if TYPE_CHECKING:
     from gibbsflow._corpus.corpus import Corpus
     from gibbsflow._corpus.prepare import prepare
+    from gibbsflow._estimator.lda import LDA
+    from gibbsflow._evaluation.choose_k import choose_k
+    from gibbsflow._evaluation.evaluate import evaluate
+    from gibbsflow._export.export import export
+    from gibbsflow._inference.infer import infer
     from gibbsflow._job import run
     from gibbsflow._model.model import Model, load
     from gibbsflow._training.train import train
 
 __version__ = "0.1.0"
-__all__ = ["Corpus", "InputError", "Model", "RunError", "load", "prepare", "run", "train"]
+__all__ = [
+    "Corpus",
+    "InputError",
+    "LDA",
+    "Model",
+    "RunError",
+    "choose_k",
+    "evaluate",
+    "export",
+    "infer",
+    "load",
+    "prepare",
+    "run",
+    "train",
+]
 
 _HOMES = {
     "Corpus": "_corpus.corpus",
+    "LDA": "_estimator.lda",
     "Model": "_model.model",
+    "choose_k": "_evaluation.choose_k",
+    "evaluate": "_evaluation.evaluate",
+    "export": "_export.export",
+    "infer": "_inference.infer",
     "load": "_model.model",
     "prepare": "_corpus.prepare",
     "run": "_job",

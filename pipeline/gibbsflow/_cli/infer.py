@@ -16,5 +16,10 @@ from gibbsflow._settings.reading import Reading
 @settings(Reading, Machine)
 def command(model: str, inputs: tuple[str, ...], output: str, **given: Any) -> None:
     """The text is treated as MODEL's own corpus was. Each INPUT is a file, a folder, a glob or a URL."""
-    summary = gibbsflow.infer(gibbsflow.load(model), source(inputs), output, **given)
-    emit(summary, [f"{name.replace('_', ' ').capitalize()}: {value}" for name, value in summary.items()])
+    summary = gibbsflow.infer(model, source(inputs), output, **given)
+    text = (
+        "Documents: {documents:,} ({empty_documents:,} with no known word)",
+        "Tokens: {tokens:,} known, {unknown_tokens:,} unknown",
+        "Output: {output}",
+    )
+    emit(summary, [line.format(**summary) for line in text])

@@ -1,0 +1,85 @@
+"""Training as a cluster of one worker does it, in this process and with nothing on disk."""
+
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import numpy as np
+import psutil
+import pyarrow as pa
+from scipy.sparse import csr_array
+from upath import UPath
+
+from gibbsflow._cluster.gpus import OpenGpu, open_gpu
+from gibbsflow._cluster.survey import Crew, Worker
+from gibbsflow._corpus.corpus import Corpus
+from gibbsflow._corpus.readers import memory
+from gibbsflow._errors import InputError
+from gibbsflow._inference.scorer import unpack_words
+from gibbsflow._settings.reading import Reading
+from gibbsflow._storage.files import part_name, write_manifest, write_table
+from gibbsflow._storage.swap import remove
+from gibbsflow._training.capacity import assign
+from gibbsflow._training.checkpoint import State
+from gibbsflow._training.documents import Documents
+from gibbsflow._training.job import plan
+from gibbsflow._training.recipe import WAVES
+from gibbsflow._training.shard import Shard
+from gibbsflow_kernels.device import open_device
+from gibbsflow_kernels.layout import Cells
+from gibbsflow_kernels.priors import Priors
+
+
+def this_machine(device: str, threads: int) -> Crew:
+    gpu, free = None if device == "cpu" else open_gpu(), psutil.virtual_memory().available
+    if device == "gpu" and not isinstance(gpu, OpenGpu):
+        raise InputError(f"device='gpu' needs a usable GPU, but {gpu}. Or use device='cpu'.")
+    kind: Literal["cpu", "gpu"] = "gpu" if isinstance(gpu, OpenGpu) else "cpu"
+    return Crew(kind, [Worker("", "this machine", threads, getattr(gpu, "free", free), free, "")])
+
+
+def id_lists(counts: csr_array) -> Iterator[pa.ChunkedArray]:
+    """The rows as lists of word ids, a few million tokens at a time."""
+    for partition in memory.read(counts, Reading()).partitions:
+        yield from (table["ids"] for table in partition())
+
+
+def train_here(counts: csr_array, settings: Mapping[str, Any], crew: Crew) -> tuple[Cells, Priors]:
+    """The counts and priors that `train` gives for this matrix."""
+    with _as_corpus(counts) as corpus:
+        job = plan(corpus, corpus.path.with_name("model"), settings)
+        word_counts = corpus.vocabulary["count"].to_numpy()
+        [(_, allowance)] = assign(crew, job.recipe, word_counts, 1, None)
+        device = open_device(allowance.device, allowance.threads)
+        documents = Documents(job.recipe, device, allowance)
+    shard, state = Shard(job.recipe, device, documents, documents.word_counts, 0, 1), State(0, job.priors)
+    shard.begin(state, [shard.count(state)])
+    for _ in range(job.recipe.iterations * WAVES):
+        shard.sample()
+    shard.settle()
+    return shard.finish().cells(), shard.priors
+
+
+@contextmanager
+def _as_corpus(counts: csr_array) -> Iterator[Corpus]:
+    """As much of a corpus as training reads, in fsspec's memory."""
+    folder = UPath(f"memory://gibbsflow-{uuid.uuid4().hex}/corpus")
+    parts: list[dict[str, Any]] = []
+    totals = np.zeros(counts.shape[1], np.int64)
+    try:
+        for number, lists in enumerate(id_lists(counts)):
+            lengths, words = unpack_words(lists, len(totals), "X")
+            totals += np.bincount(words, minlength=len(totals))
+            write_table(folder / "documents" / part_name(number), pa.table({"words": lists}))
+            parts.append({"name": part_name(number), "documents": len(lengths), "tokens": len(words)})
+        if not totals.any():
+            raise InputError("X holds no counts above 0, so there is nothing to train on.")
+        write_table(
+            folder / "vocabulary.parquet", pa.table({"word": np.arange(len(totals)), "count": totals})
+        )
+        sizes = {"documents": counts.shape[0], "tokens": int(totals.sum()), "words": len(totals)}
+        write_manifest(folder, "corpus", sizes | {"parts": parts, "fingerprint": ""})
+        yield Corpus(folder)
+    finally:
+        remove(folder.parent)

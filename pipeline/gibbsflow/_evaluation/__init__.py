@@ -1,0 +1,1 @@
+"""Judging a model on documents, and comparing numbers of topics."""

@@ -1,0 +1,93 @@
+"""Training several numbers of topics on one cluster, and recommending one."""
+
+import logging
+from typing import Any
+
+import pyarrow as pa
+from distributed import Client
+
+from gibbsflow._cluster.connect import one_cluster
+from gibbsflow._corpus.corpus import Corpus
+from gibbsflow._errors import InputError
+from gibbsflow._evaluation.evaluate import evaluate
+from gibbsflow._evaluation.plot import plot
+from gibbsflow._settings.base import belonging, check
+from gibbsflow._settings.job import TRAIN_GROUPS
+from gibbsflow._settings.judging import Candidates, Judging
+from gibbsflow._settings.machine import Machine
+from gibbsflow._storage.files import Location, locate, write_table
+from gibbsflow._storage.publish import publish_file
+from gibbsflow._training.train import train
+
+logger = logging.getLogger("gibbsflow")
+
+NPMI_LOSS, PERPLEXITY_SLACK = 0.05, 0.01
+RULE = (
+    f"the fewest topics within {PERPLEXITY_SLACK:.0%} of the lowest perplexity, leaving out any number whose "
+    f"NPMI is more than {NPMI_LOSS} below a smaller one's"
+)
+
+
+def choose_k(
+    corpus: Corpus | Location, output: Location, *, client: Client | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Train a model for each number in `topics`, as `output/k-N`, and recommend one.
+
+    `settings` are the flags of `gibbsflow choose-k`, with underscores. Returns the `recommended` number, the
+    `rule`, the paths of that `model` and of the `plot`, and a table of the `candidates`.
+    """
+    candidates, corpus = (
+        Candidates.take(settings),
+        Corpus(corpus.path if isinstance(corpus, Corpus) else corpus),
+    )
+    held_out = 0 if corpus.test is not None and "held_out" not in settings else candidates.held_out
+    settings |= {"topics": candidates.topics[0], "held_out": held_out}
+    check(settings, Judging, *TRAIN_GROUPS, Machine)
+    if settings.get("start_from"):
+        raise InputError("A model keeps its number of topics, so choose_k cannot take start_from.")
+    if not held_out and corpus.test is None:
+        raise InputError("Comparing models needs unseen documents. Give --held-out a fraction above 0.")
+    folder, rows = locate(output), []
+    with one_cluster(Machine.take(settings), client):
+        for size in candidates.topics:
+            logger.info("Trying %d topics.", size, extra={"fields": {"topics": size}})
+            model = train(
+                corpus, folder / f"k-{size}", **belonging(settings, *TRAIN_GROUPS, Machine) | {"topics": size}
+            )
+            rows.append(_row(size, evaluate(model, corpus, **belonging(settings, Judging, Machine))))
+    best = recommend(rows)
+    if best == candidates.topics[-1]:
+        logger.warning("%d is the most topics that were tried, and more may be better still.", best)
+    table = pa.Table.from_pylist([row | {"recommended": row["topics"] == best} for row in rows])
+    with (
+        publish_file(folder / "choose-k.parquet") as numbers,
+        publish_file(folder / "choose-k.svg") as picture,
+    ):
+        write_table(numbers, table)
+        picture.write_text(plot(rows, best), encoding="utf-8")
+    places = {"model": str(folder / f"k-{best}"), "plot": str(folder / "choose-k.svg")}
+    return {"recommended": best, "rule": RULE, **places, "candidates": table}
+
+
+def _row(size: int, result: dict[str, Any]) -> dict[str, Any]:
+    if result["perplexity_on"] == "training" or result["perplexity"] is None:
+        raise InputError(
+            "No document of two words or more was set aside. Raise --held-out, or add documents."
+        )
+    flagged = sum(map(bool, result["topics"]["flags"].to_pylist()))
+    return {
+        "topics": size,
+        **{name: result[name] for name in ("perplexity", "npmi", "umass", "diversity")},
+        "flagged": flagged,
+    }
+
+
+def recommend(rows: list[dict[str, Any]]) -> int:
+    """`rows` rise in topics. Perplexity alone would go on falling after the topics have come apart."""
+    coherent = [
+        row
+        for place, row in enumerate(rows)
+        if row["npmi"] >= max(each["npmi"] for each in rows[: place + 1]) - NPMI_LOSS
+    ]
+    lowest = min(row["perplexity"] for row in coherent)
+    return next(row["topics"] for row in coherent if row["perplexity"] <= lowest * (1 + PERPLEXITY_SLACK))

@@ -1,0 +1,22 @@
+"""Scoring documents by completion: half of each fits its mixture, and the other half is predicted."""
+
+import numpy as np
+
+from gibbsflow._inference.scorer import TOKENS_AT_ONCE, Scorer
+from gibbsflow_kernels.inference import Completion
+from gibbsflow_kernels.layout import offsets
+
+
+def complete(
+    scorer: Scorer, lengths: np.ndarray, words: np.ndarray, numbers: np.ndarray | None = None
+) -> np.ndarray:
+    """A score for `mean_log`. `numbers` seed the documents' halving; by default their own words do."""
+    starts, table, total = offsets(lengths), scorer.table, np.zeros(2, np.int64)
+    if numbers is None:
+        numbers = np.diff(offsets(words)[starts]) + lengths
+    cuts = [0, *np.flatnonzero(np.diff(starts[:-1] // TOKENS_AT_ONCE)) + 1, len(lengths)]
+    for begin, end in zip(cuts, cuts[1:], strict=False):
+        with scorer._device_free:
+            some = lengths[begin:end], words[starts[begin] : starts[end]], numbers[begin:end]
+            total += Completion(table.device, *some).score(table)
+    return total

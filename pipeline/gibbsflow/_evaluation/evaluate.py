@@ -1,0 +1,136 @@
+"""A model's perplexity, coherence and diversity, summed over the partitions of some documents."""
+
+import logging
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from distributed import Client
+
+from gibbsflow._cluster.connect import connect
+from gibbsflow._corpus.corpus import Corpus
+from gibbsflow._evaluation.coherence import coherence, count_together, word_grid
+from gibbsflow._evaluation.completion import complete
+from gibbsflow._inference.inputs import Piece, open_documents, read_part
+from gibbsflow._inference.scorer import unpack_words
+from gibbsflow._inference.spread import Lease, spread
+from gibbsflow._model.model import Model, as_model
+from gibbsflow._model.origin import assignments, trained_on, training_corpus
+from gibbsflow._model.quality import topic_quality
+from gibbsflow._model.ranking import best_of_rows
+from gibbsflow._settings.base import check
+from gibbsflow._settings.judging import Judging
+from gibbsflow._settings.machine import Machine
+from gibbsflow._settings.reading import Reading
+from gibbsflow._storage.files import Location
+from gibbsflow_kernels.inference import mean_log
+
+logger = logging.getLogger("gibbsflow")
+
+
+class Share(NamedTuple):
+    """One task's documents, and what they are used for."""
+
+    piece: Piece
+    reference: bool
+    """Whether they count towards coherence."""
+    scored: str | None
+    """Which of them count towards perplexity: all, held-out or none."""
+    first: int | None = None
+    """Their place in the training corpus."""
+
+
+class Sums(NamedTuple):
+    documents: int
+    together: Any
+    score: np.ndarray
+    unknown: int
+
+
+def evaluate(
+    model: Model | Location, source: Any = None, *, client: Client | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Judge a model on `source`, which is anything that `prepare` takes, or else on its own corpus.
+
+    `settings` are the flags of `gibbsflow evaluate`, with underscores. Returns `perplexity`, `npmi`, `umass`
+    and `diversity`, what they were measured on, and a table of the `topics`.
+    """
+    check(settings, Judging, Reading, Machine)
+    model, machine, width = as_model(model), Machine.take(settings), Judging.take(settings).top_words
+    given = None if source is None else open_documents(model, source, Reading.take(settings))
+    corpus = training_corpus(model) if given is None else given.corpus
+    grid = word_grid(best_of_rows(model.word_topic.T.tocsr(), width), width)
+    if given is None and corpus is None:
+        logger.warning(
+            "The model's corpus is no longer at %s. Give some documents, for perplexity and coherence.",
+            model._manifest["corpus"]["path"],
+        )
+        return _result(model, grid, [], None)
+    with connect(machine, client) as connected:
+        if corpus is not None and trained_on(model, corpus):
+            (shares, scored), paths = _own_shares(model, corpus), [corpus.path]
+        else:
+            assert given is not None
+            shares = [Share(piece, True, "all") for piece in given.pieces(model, connected)]
+            scored, paths = "input", given.paths
+        sums = spread(connected, machine, model, evaluate_part, [(share, grid) for share in shares], paths)
+    return _result(model, grid, sums, scored)
+
+
+def _own_shares(model: Model, corpus: Corpus) -> tuple[list[Share], str]:
+    """Perplexity wants documents that training did not see."""
+    if corpus.test is not None:
+        name, scored = "test", None
+    elif model._manifest["trained_tokens"] < model._manifest["tokens"]:
+        name = scored = "held-out"
+    else:
+        name, scored = "training", "all"
+        logger.warning(
+            "Perplexity on the training documents flatters the model. Give new ones, or train with --held-out."
+        )
+    shares, first = [], 0
+    for part in corpus._parts:
+        shares.append(Share(partial(read_part, part, ["words"]), True, scored, first))
+        first += part.documents
+    tests = [] if corpus.test is None else corpus.test._parts
+    return shares + [Share(partial(read_part, part, ["words"]), False, "all") for part in tests], name
+
+
+def evaluate_part(lease: Lease, share: Share, grid: np.ndarray) -> Sums:
+    table, vocabulary = share.piece(), lease.model._manifest["words"]
+    lengths, words = unpack_words(table["words"], vocabulary, "The input")
+    together = count_together(grid, lengths, words, vocabulary) if share.reference else 0
+    numbers = None if share.first is None else share.first + np.arange(len(lengths))
+    if share.scored == "held-out" and share.first is not None:
+        trained = assignments(lease.model, share.first, lengths)[0]
+        lengths, words = np.where(trained, 0, lengths), words[np.repeat(~trained, lengths)]
+    score = complete(lease.scorer(), lengths, words, numbers) if share.scored else np.zeros(2, np.int64)
+    return Sums(len(table) * share.reference, together, score, pc.sum(table["unknown"], min_count=0).as_py())
+
+
+def _result(model: Model, grid: np.ndarray, sums: list[Sums], scored: str | None) -> dict[str, Any]:
+    topics, quality = model.topics, topic_quality(model)
+    live = np.array(["dead" not in flags for flags in quality["flags"].to_pylist()])
+    documents, logarithm = sum(each.documents for each in sums), mean_log([each.score for each in sums])
+    together = sum((each.together for each in sums), np.zeros(1, np.int64))
+    scores = coherence(grid, together, documents) if documents else {}
+    columns = {
+        **{name: topics[name] for name in ("topic", "name", "share")},
+        **{name: scores.get(name, pa.nulls(len(grid), pa.float64())) for name in ("npmi", "umass")},
+        **{name: quality[name] for name in ("exclusivity", "flags", "duplicate_of")},
+        "words": pc.list_slice(topics["words"], 0, grid.shape[1]),
+    }
+    listed = grid[live][grid[live] >= 0]
+    return {
+        "perplexity": None if logarithm is None else math.exp(-logarithm),
+        "perplexity_on": scored,
+        "scored_tokens": sum(int(each.score[1]) for each in sums),
+        "unknown_tokens": sum(each.unknown for each in sums),
+        **{name: float(scores[name][live].mean()) if scores else None for name in ("npmi", "umass")},
+        "reference_documents": documents,
+        "diversity": len(np.unique(listed)) / len(listed),
+        "topics": pa.table(columns),
+    }

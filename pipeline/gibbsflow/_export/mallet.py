@@ -1,0 +1,131 @@
+"""A model as the four outputs of MALLET's `train-topics`, and the tokens that its state belongs to."""
+
+import gzip
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+from upath import UPath
+
+from gibbsflow._corpus.corpus import Corpus
+from gibbsflow._corpus.formats.fields import joined, spaced, write_lines
+from gibbsflow._errors import InputError
+from gibbsflow._export.parts import dense_batches, export_folder, exported, number_rows, smoothed
+from gibbsflow._inference.scorer import unpack_words
+from gibbsflow._model.model import Model
+from gibbsflow._model.origin import assignments, training_corpus
+from gibbsflow._model.ranking import best_of_rows
+from gibbsflow._storage.files import read_table
+from gibbsflow_kernels.layout import offsets
+
+logger = logging.getLogger("gibbsflow")
+
+_KEY_WORDS = 20
+
+
+def write(model: Model, output: UPath) -> list[UPath]:
+    words, counts, corpus = _spelled(model), model.word_topic, training_corpus(model)
+    with export_folder(model, output, "mallet") as folder:
+        if corpus is None:
+            gone = model._manifest["corpus"]["path"]
+            logger.warning(
+                "The model's corpus is no longer at %s, so state.gz and corpus.txt are left out.", gone
+            )
+            alphabet = np.flatnonzero(np.diff(counts.indptr))
+        else:
+            alphabet = _write_state(folder, model, corpus, words)
+        _write_counts(folder / "word-topic-counts.txt", counts[alphabet], words.take(alphabet))
+        _write_keys(folder / "topic-keys.txt", model, counts, words)
+        _write_mixtures(folder / "doc-topics.txt", model)
+    return exported(output)
+
+
+def _field(values: Any) -> pa.Array:
+    """MALLET's files have no quoting."""
+    return pc.replace_substring_regex(values.cast(pa.string()).fill_null(""), r"^$|[\s\pZ\p{Cc}]", "_")
+
+
+def _spelled(model: Model) -> pa.Array:
+    words = _field(model.vocabulary["word"].combine_chunks())
+    found = pc.value_counts(words)
+    if repeated := found.field("values").filter(pc.greater(found.field("counts"), 1)).to_pylist():
+        raise InputError(
+            f"Two words would both be {repeated[0]!r} in MALLET's files, where white space becomes _. "
+            "Prepare the corpus without one of them."
+        )
+    return words
+
+
+def _trained(model: Model, corpus: Corpus) -> Iterator[tuple[pa.Array, np.ndarray, np.ndarray, np.ndarray]]:
+    """For each part: the ids, the lengths, the words and their topics. Held-out documents are empty."""
+    first = 0
+    for part in corpus._parts:
+        table = read_table(part.path, ["id", "words"])
+        lengths, words = unpack_words(table["words"], model._manifest["words"], part.path)
+        trained, topics = assignments(model, first, lengths)
+        yield table["id"], lengths * trained, words[np.repeat(trained, lengths)], topics
+        first += len(table)
+
+
+def _write_state(folder: UPath, model: Model, corpus: Corpus, words: pa.Array) -> np.ndarray:
+    """MALLET numbers words as it meets them, and refuses a state that differs. Returns ids in that order."""
+    indices, alphabet, first = np.full(len(words), -1), np.empty(0, np.int32), 0
+    priors = model._priors
+    with (
+        (folder / "corpus.txt").open("wb") as text,
+        (folder / "state.gz").open("wb") as file,
+        gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed,
+    ):
+        state: Any = packed
+        alpha = " ".join(map(repr, priors.alpha.tolist()))
+        state.write(
+            f"#doc source pos typeindex type topic\n#alpha : {alpha} \n#beta : {priors.beta}\n".encode()
+        )
+        for names, lengths, ids, topics in _trained(model, corpus):
+            new = pc.unique(pa.array(ids[indices[ids] < 0])).to_numpy()
+            indices[new], alphabet = len(alphabet) + np.arange(len(new)), np.append(alphabet, new)
+            starts, owners, tokens = (
+                offsets(lengths),
+                np.repeat(np.arange(len(lengths)), lengths),
+                words.take(ids),
+            )
+            positions, sources = np.arange(len(ids)) - starts[owners], pa.repeat("NA", len(ids))
+            write_lines(state, first + owners, sources, positions, indices[ids], tokens, topics)
+            write_lines(text, _field(names), pa.repeat("-", len(lengths)), spaced(starts, tokens))
+            first += len(lengths)
+    return alphabet
+
+
+def _write_counts(path: UPath, counts: csr_array, words: pa.Array) -> None:
+    ranked = best_of_rows(counts, counts.shape[1])
+    with path.open("wb") as file:
+        write_lines(
+            file,
+            np.arange(len(words)),
+            words,
+            spaced(ranked.indptr, joined(":", ranked.indices, ranked.data)),
+        )
+
+
+def _write_keys(path: UPath, model: Model, counts: csr_array, words: pa.Array) -> None:
+    top = best_of_rows(counts.T.tocsr(), _KEY_WORDS)
+    with path.open("wb") as file:
+        write_lines(
+            file,
+            joined(
+                "\t", np.arange(model._size), model._priors.alpha, spaced(top.indptr, words.take(top.indices))
+            ),
+        )
+
+
+def _write_mixtures(path: UPath, model: Model) -> None:
+    first = 0
+    with path.open("wb") as file:
+        for rows, dense in dense_batches(model):
+            numbers = number_rows(smoothed(rows, dense, model._priors.alpha), "\t")
+            write_lines(file, joined("\t", first + np.arange(len(rows)), _field(rows["id"]), numbers))
+            first += len(rows)

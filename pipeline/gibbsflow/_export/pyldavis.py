@@ -1,0 +1,41 @@
+"""The arguments of `pyLDAvis.prepare`, as one JSON object."""
+
+import json
+from collections.abc import Iterable
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+from upath import UPath
+
+from gibbsflow._corpus.formats.drafts import drafting
+from gibbsflow._export.parts import dense_batches, number_rows, smoothed
+from gibbsflow._model.model import Model
+
+
+def write(model: Model, output: UPath) -> list[UPath]:
+    vocabulary, counts, priors = model.vocabulary, model.word_topic.T.tocsr(), model._priors
+    fields = {
+        "sort_topics": False,  # These two keep the topics' numbers.
+        "start_index": 0,
+        "vocab": vocabulary["word"].to_pylist(),
+        "term_frequency": vocabulary["count"].to_pylist(),
+        "doc_lengths": pa.concat_tables(model._document_parts(["tokens"]))["tokens"].to_pylist(),
+    }
+    topics = (counts[[topic]].toarray() + priors.beta for topic in range(model._size))
+    with drafting() as drafts, drafts.text(output) as file:
+        file.write(json.dumps(fields).removesuffix("}").encode())
+        _write_matrix(file, "topic_term_dists", (row / row.sum() for row in topics))
+        _write_matrix(
+            file, "doc_topic_dists", (smoothed(*each, priors.alpha) for each in dense_batches(model))
+        )
+        file.write(b"}\n")
+    return [output]
+
+
+def _write_matrix(file: IO[bytes], name: str, blocks: Iterable[np.ndarray]) -> None:
+    before = f',\n"{name}": [\n'
+    for block in blocks:
+        file.write((before + "[" + "],\n[".join(number_rows(block, ",").to_pylist()) + "]").encode())
+        before = ",\n"
+    file.write(b"]")

@@ -1,0 +1,76 @@
+"""Any input that `prepare` takes, as pieces in a model's word ids."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from distributed import Client
+from upath import UPath
+
+from gibbsflow._corpus.corpus import Corpus, Part
+from gibbsflow._corpus.encode import Encoder, encoded_partitions
+from gibbsflow._corpus.sources import Input, open_input
+from gibbsflow._errors import InputError
+from gibbsflow._model.model import Model
+from gibbsflow._settings.reading import Reading
+from gibbsflow._storage.files import read_table
+
+Piece = Callable[[], pa.Table]
+"""Gives `id`, `words`, `unknown` and the kept columns."""
+
+
+class NewDocuments(NamedTuple):
+    source: Any
+    reading: Reading
+    input: Input
+    corpus: Corpus | None
+    """The input, if it is one prepared corpus whose files can be used as they are."""
+
+    @property
+    def paths(self) -> list[UPath]:
+        """Enough to tell whether a worker sees the input."""
+        return (self.input.files or [])[:1]
+
+    def pieces(self, model: Model, client: Client) -> list[Piece]:
+        if self.corpus is not None:
+            return [partial(read_part, part) for part in self.corpus._parts]
+        return encoded_partitions(self.source, model.path, model._manifest["text"], self.reading, client)
+
+
+def open_documents(model: Model, source: Any, reading: Reading) -> NewDocuments:
+    """Make every check that needs no cluster."""
+    if isinstance(source, Iterator):  # It is read more than once.
+        source = pa.table(source) if hasattr(source, "__arrow_c_stream__") else list(source)
+    _check_kept(reading.keep_column)
+    given = open_input(source, reading)
+    Encoder(model.path, model._manifest["text"]).check(given, exact_width=given.files is None)
+    files = set(given.files or [])
+    corpora = [Corpus(path.parent) for path in files if path.name == "corpus.json" and path.parent in files]
+    for corpus in corpora:
+        _check_vocabulary(model, corpus)
+    as_it_is = len(corpora) == 1 and reading == Reading(format=reading.format)
+    return NewDocuments(source, reading, given, corpora[0] if as_it_is else None)
+
+
+def read_part(part: Part, columns: list[str] | None = None) -> pa.Table:
+    table = read_table(part.path, columns)
+    if len(table) != part.documents:
+        raise InputError(f"{part.path} is not the file that corpus.json lists. Prepare the corpus again.")
+    _check_kept(tuple(table.column_names))
+    return table.add_column(min(2, table.num_columns), "unknown", pa.array(np.zeros(len(table), np.int32)))
+
+
+def _check_kept(names: tuple[str, ...]) -> None:
+    if "unknown" in map(str.lower, names):
+        raise InputError("Cannot keep a column named 'unknown': the results have their own. Rename it.")
+
+
+def _check_vocabulary(model: Model, corpus: Corpus) -> None:
+    """Its own pruning has already dropped words that the model knows, so matching by name would mislead."""
+    if not corpus.vocabulary["word"].equals(model.vocabulary["word"]):
+        raise InputError(
+            f"The corpus {corpus.path} was built on another vocabulary than the model {model.path}. "
+            "Give its raw documents instead: they are treated as the model's own were."
+        )

@@ -1,0 +1,78 @@
+"""Searching the rows of `document_topics`, one part file at a time."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+
+from gibbsflow._errors import InputError
+from gibbsflow_kernels.layout import offsets
+
+
+def weights(rows: pa.Table, size: int) -> csr_array:
+    """(rows, topics)."""
+    values, topics = (pc.list_flatten(rows[name]).to_numpy().copy() for name in ("weights", "topics"))
+    starts = offsets(pc.list_value_length(rows["topics"]).to_numpy())
+    if len(topics) and not 0 <= topics.min() <= topics.max() < size:
+        raise InputError(
+            "The model's document_topics do not match its model.json. Restore it, or train again."
+        )
+    return csr_array((values, topics, starts), (len(rows), size))
+
+
+def heaviest(parts: Iterable[pa.Table], wanted: np.ndarray, most: int) -> pa.Table:
+    found, scores = _best(parts, lambda part: weights(part, len(wanted)) @ wanted, most, -1)
+    return found.add_column(1, "weight", pa.array(scores))
+
+
+def nearest(parts: Iterable[pa.Table], mixture: np.ndarray, most: int, own: int) -> pa.Table:
+    # Hellinger(p, q) = sqrt(1 - sum_k sqrt(p_k q_k))
+    found, scores = _best(
+        parts, lambda part: weights(part, len(mixture)).sqrt() @ np.sqrt(mixture), most, own
+    )
+    return found.add_column(1, "distance", pa.array(np.sqrt((1 - scores).clip(0))))
+
+
+def _best(
+    parts: Iterable[pa.Table], score: Callable[[pa.Table], np.ndarray], most: int, own: int
+) -> tuple[pa.Table, np.ndarray]:
+    """The rows of the highest scores above 0, but for row `own`. Of equals, the longer one goes first."""
+
+    def top(table: pa.Table, scores: np.ndarray) -> tuple[pa.Table, np.ndarray]:
+        order = np.lexsort((-table["tokens"].to_numpy(), -scores))[: min(most, np.count_nonzero(scores))]
+        return table.take(order), scores[order]
+
+    found = []
+    for part in parts:
+        found.append(top(part, np.where(np.arange(len(part)) == own, 0, score(part))))
+        own -= len(part)
+    tables, scores = zip(*found, strict=True)
+    return top(pa.concat_tables(tables), np.concatenate(scores))
+
+
+def find(parts: Iterable[pa.Table], id: Any, size: int) -> tuple[int, np.ndarray]:
+    """The row and the mixture of the first document that has this id."""
+    first = 0
+    for part in parts:
+        try:
+            row = pc.index(part["id"], pa.scalar(id).cast(part["id"].type)).as_py()
+        except (pa.ArrowException, OverflowError):
+            break
+        if row >= 0:
+            return first + row, weights(part[row : row + 1], size).toarray()[0]
+        first += len(part)
+    raise InputError(f"No document has the id {id!r}. For a new text, give model.infer([text])[0].")
+
+
+def checked_mixture(given: Any, size: int) -> np.ndarray:
+    mixture = np.ravel(given)
+    if (
+        mixture.dtype.kind not in "biuf"
+        or len(mixture) != size
+        or not (np.isfinite(mixture) & (mixture >= 0)).all()
+    ):
+        raise InputError(f"A mixture is {size:,} weights from 0, such as model.infer([text])[0].")
+    return mixture / (mixture.sum() or 1)
