@@ -71,6 +71,7 @@ SAVED = {
     "padded.csv": CSV.replace(",199", ", 199"),
     "another name.csv": delimited([["id", "year", "Full story"], *BODY]),
     "r.csv": delimited([["", *HEADER], *([number, *row] for number, row in enumerate(BODY))]),
+    "r.tsv": delimited([HEADER, *([number, *row] for number, row in enumerate(BODY, 1))], "\t"),
     "concatenated.csv": delimited([HEADER, BODY[0], HEADER, *BODY[1:]]),
     "a.csv.gz": gzip.compress(CSV.encode()),
     "a.csv.bz2": bz2.compress(CSV.encode()),
@@ -189,6 +190,7 @@ def test_a_workbooks_numbers_and_dates(make, rows, tmp_path):
 
 def test_json_may_hold_tokens_or_bare_texts(tmp_path):
     assert read(save(tmp_path / "a.jsonl", '{"words": ["a", "b"]}\n{"words": []}\n')) == [["a", "b"], []]
+    assert read(save(tmp_path / "a.jsonl", '{"words": ["a", "b"]}')) == [["a", "b"]]
     assert read(save(tmp_path / "b.jsonl", '"cat"\nnull\n"dog"\n')) == ["cat", None, "dog"]
     assert read(save(tmp_path / "c.json", '["cat", null]')) == ["cat", None]
 
@@ -245,6 +247,10 @@ REFUSALS = [
     ("a.csv", "title,body\nbig cat,small dog\n", "several text columns: 'title', 'body'.*--text-column"),
     ("a.csv", "text,text\ncat,dog\n", "2 columns named 'text'"),
     ("a.csv", "1,the cat sat on the mat\n2,dog days\n", "no header"),
+    ("a.csv", "1,great product\n2,bad service\n", "no header"),
+    ("a.csv", "id,text\n1,cat, dog\n2,emu, yak\n", "line 2 has 3 fields"),
+    ("a.jsonl", '{"text": "cat"}\n{"Text": "dog"}', "'text' in some records and 'Text' in others"),
+    ("a.jsonl", '{"text": "cat"}\n{"text": ["dog"]}', "a text in every record"),
     ("a.csv.gz", gzip.compress(CSV.encode())[:-9], "truncated"),
     ("a.jsonl", JSONL[:-9], "line 3 is not valid JSON"),
     ("a.jsonl", '{"text": "a"}\n' * 80_000 + '{"text": }\n', "line 80001 is not valid JSON"),

@@ -44,6 +44,8 @@ def test_a_named_index_is_a_column(make, rows):
 def test_a_matrix_keeps_its_columns_as_word_ids(make):
     for counts in (
         np.array([[0, 2.0, 0], [0, 0, 0]]),
+        [[(1, 2), (2, 0)], []],  # as gensim has it
+        [[(1, 2.0), (2, 0.0)], None],
         scipy.sparse.coo_matrix(([1, 1], ([0, 0], [1, 1])), (2, 3)),
     ):
         corpus = make(counts)
@@ -66,6 +68,9 @@ def test_a_corpus_can_be_prepared_again(make, rows):
 @pytest.mark.parametrize(
     ("source", "settings", "message"),
     [
+        ([[(1, 2, 3)]], {}, "list of .word id, count"),
+        ([[(0.5, 2)]], {}, "list of .word id, count"),
+        ({"text": ["cat"], "_id": [{"$oid": "a"}]}, {"id_column": "_id"}, "nested"),
         (42, {}, "Cannot read documents from a int"),
         ("a text and not a path", {}, "To pass texts, give a list"),
         (["cat", ["dog"]], {}, "row 1 is of another type"),

@@ -137,7 +137,10 @@ def test_a_vocabulary_fixes_the_words_of_text_and_names_ids(make, rows, tmp_path
     (tmp_path / "words").write_text("Zebra\nthe\ncat\n")
     corpus = make(["the cat, the dog"], vocabulary=tmp_path / "words")
     assert (corpus[0].tolist(), corpus.vocabulary["word"].to_pylist()) == ([1, 2, 1], ["Zebra", "the", "cat"])
-    assert rows(make([[2, 1], [1]], vocabulary=tmp_path / "words"))["words"] == ["cat the", "the"]
+    assert rows(make([[2, 1], [1]], vocabulary=corpus.path / "vocabulary.parquet"))["words"] == [
+        "cat the",
+        "the",
+    ]
     assert rows(make([[2, 1]], vocabulary=tmp_path / "words", stop_words="en"))["words"] == ["cat"]
 
 

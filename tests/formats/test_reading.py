@@ -146,7 +146,9 @@ def test_bin_warns_when_the_last_record_overlaps_the_data(read, tmp_path, caplog
 def test_the_vocabulary_is_found_under_its_usual_names(name, read, tmp_path):
     (tmp_path / "docword.x.txt.gz").write_bytes(gzip.compress(b"1\n2\n1\n1 2 2\n"))
     (tmp_path / name).write_text("cat\nthe\n")
-    assert read(tmp_path / "docword.x.txt.gz", "uci") == [["the", "the"]]
+    assert read(tmp_path / "docword.x.txt.gz", "uci") == read(tmp_path, None) == [["the", "the"]]
+    with pytest.raises(gf.InputError, match="Leave out --id-column"):
+        read(tmp_path, "uci", id_column="url")
     assert read(tmp_path / "docword.x.txt.gz", "uci", vocabulary=("a", "b")) == [["b", "b"]]
 
 

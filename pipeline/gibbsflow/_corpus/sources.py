@@ -23,7 +23,7 @@ from gibbsflow._storage.files import locate
 
 logger = logging.getLogger("gibbsflow")
 
-RESERVED = ("id", "words", "tokens", "top_topic", "topics", "weights", "name")
+RESERVED = ("id", "words", "tokens", "top_topic", "topics", "weights", "name", "unknown")
 
 
 class Input(NamedTuple):
@@ -60,6 +60,8 @@ def open_input(given: Any, reading: Reading) -> Input:
     if (locations := _locations(given, reading)) is None:
         return in_memory(given, reading)
     name, paths = _find_files([locate(location) for location in locations], reading.format)
+    if reading.id_column and FORMATS[name].module.startswith("formats."):
+        raise InputError(f"The {name} format has no columns to choose from. Leave out --id-column.")
     source = import_module(f"gibbsflow._corpus.{FORMATS[name].module}").read(paths, reading)
     return _described(source, reading, [*([] if FORMATS[name].prefix else paths), *source.also_read])
 
@@ -190,7 +192,7 @@ def _in_folder(folder: UPath, asked: str | None) -> dict[UPath, str | None]:
         formats = {
             path: "files" if name == "lines" or plain_name(path).endswith(".md") else name
             for path, name in formats.items()
-            if not re.fullmatch(r"(readme|licen[cs]e)(\.\w+)?", plain_name(path))
+            if not re.fullmatch(r"(readme|licen[cs]e)(\.\w+)?|vocab\..*", plain_name(path))
         }
     chosen: dict[UPath, str | None] = {
         path: name for path, name in formats.items() if name and asked in (None, name)

@@ -63,6 +63,10 @@ def choose_columns(
         return matches[0] if matches else None
 
     id_name = find(reading.id_column or "id", "--id-column", needed=reading.id_column is not None)
+    if id_name is not None and pa.types.is_nested(schema.field(id_name).type):
+        if reading.id_column:
+            raise InputError(f"{place}: column {id_name!r} is nested, so it cannot be the --id-column.")
+        id_name = None
     keep = {name: str(find(name, "--keep-column")) for name in reading.keep_column}
     content = find(reading.text_column or "text", "--text-column", needed=reading.text_column is not None)
     if content is None:

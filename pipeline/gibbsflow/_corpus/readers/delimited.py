@@ -59,10 +59,14 @@ def _layout(path: UPath, reading: Reading) -> Layout | None:
     best = max(trials, key=lambda trial: trial.merit(reading))
     if (at := find_header(best.rows, reading)) is None:
         return None
-    header = best.rows[at]
-    sample = table_of(header, [row for row in best.rows[at + 1 :] if len(row) == len(header)])
+    header, body = best.rows[at], best.rows[at + 1 :]
+    # R's write.table gives row names no cell in the header. A comma in each text would look the same.
+    numbered = all(len(row) == len(header) + 1 and row[0] == str(n) for n, row in enumerate(body[:5], 1))
+    if body and numbered and (best.delimiter == "\t" or head.startswith('"1"', best.ends[at])):
+        header = ["", *header]
+    sample = table_of(header, [row for row in body if len(row) == len(header)])
     columns = choose_columns(sample.schema, lambda: sample, reading, path)
-    check_is_header(columns, reading, path)
+    check_is_header(header, columns, reading, path)
     return Layout(best.delimiter, best.quoted, header, len(head[: best.ends[at]].encode()), columns)
 
 

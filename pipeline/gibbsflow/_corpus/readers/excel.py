@@ -31,7 +31,7 @@ def read(paths: list[UPath], reading: Reading) -> Source:
             continue
         table = table_of(rows[at], rows[at + 1 :])
         chosen[path] = choose_columns(table.schema, partial(table.slice, 0, 1000), reading, path)
-        check_is_header(chosen[path], reading, path)
+        check_is_header(rows[at], chosen[path], reading, path)
         partitions += table_source(tidy_cells(table, chosen[path]), "text").partitions
     check_same_text(chosen)
     return Source(partitions, kind="text", untyped=True)

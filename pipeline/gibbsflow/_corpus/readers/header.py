@@ -38,11 +38,14 @@ def find_header(rows: Sequence[Sequence[str]], reading: Reading) -> int | None:
     return None
 
 
-def check_is_header(columns: Columns, reading: Reading, place: object) -> None:
-    if not reading.text_column and len(columns.content.split()) > 4:
+def check_is_header(header: Sequence[str], columns: Columns, reading: Reading, place: object) -> None:
+    """A first row of data, taken for the header, would be a lost document."""
+    guessed = not reading.text_column and loosely(columns.content) != "text"
+    if guessed and (len(columns.content.split()) > 4 or any(cell.isdigit() for cell in header)):
         raise InputError(
             f"{place} seems to have no header: its text column would be named {columns.content[:60]!r}. "
-            "Add a row of column names, or use --format lines."
+            "Add a row of column names, or use --format lines or mallet. If that is its name, give it to "
+            "--text-column."
         )
 
 

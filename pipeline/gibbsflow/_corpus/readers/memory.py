@@ -21,6 +21,8 @@ from gibbsflow._settings.reading import Reading
 SLICE_BYTES = 4 * 2**20
 SLICE_TOKENS = 4_000_000
 
+_BAGS = [[pa.list_(pa.list_(number))] for number in (pa.int64(), pa.float64())]
+
 
 def read(documents: Any, reading: Reading) -> Source:
     if _is_matrix(documents):
@@ -32,6 +34,8 @@ def read(documents: Any, reading: Reading) -> Source:
         columns = _frame_columns(frame, reading)
         return table_source(_from_frame(frame, columns), columns.kind)
     table = _as_table(documents)
+    if table.schema.types in _BAGS:
+        return _read_matrix(_bags_as_matrix(table.column(0).combine_chunks()), reading)
     columns = choose_columns(table.schema, lambda: table[:1000], reading, "The input")
     return table_source(columns.select(table), columns.kind)
 
@@ -179,6 +183,21 @@ def _is_matrix(documents: Any) -> bool:
     if isinstance(documents, np.ndarray):
         return documents.ndim == 2 and documents.dtype.kind in "biuf"
     return hasattr(documents, "tocsr")
+
+
+def _bags_as_matrix(bags: pa.Array) -> Any:
+    """gensim's corpora: a list of (word id, count) for each document."""
+    from scipy import sparse
+
+    pairs = bags.flatten()
+    numbers = pairs.flatten().to_numpy(zero_copy_only=False)
+    ids, counts = numbers[::2], numbers[1::2]
+    whole = (ids >= 0) & (ids < MAX_WORDS) & (ids == np.floor(ids))
+    if not whole.all() or (np.diff(pairs.offsets) != 2).any():
+        raise InputError(
+            f"A bag of words is a list of (word id, count), with ids from 0 to {MAX_WORDS - 1:,}."
+        )
+    return sparse.csr_array((counts, ids.astype(np.int32), bags.offsets.to_numpy()))
 
 
 def _read_matrix(counts: Any, reading: Reading) -> Source:

@@ -12,10 +12,11 @@ import pyarrow.json
 from upath import UPath
 
 from gibbsflow._corpus.readers import Partition, Source
-from gibbsflow._corpus.readers.columns import Columns, check_same_text, choose_columns
+from gibbsflow._corpus.readers.columns import Columns, check_same_text, choose_columns, loosely
 from gibbsflow._corpus.readers.json_document import DECODER, as_record, document_records, invalid
-from gibbsflow._corpus.readers.streams import Block, line_partitions, stream_blocks
+from gibbsflow._corpus.readers.streams import Block, line_partitions, plain_name, stream_blocks
 from gibbsflow._corpus.readers.values import column_of, mended
+from gibbsflow._errors import InputError
 from gibbsflow._settings.reading import Reading
 
 SAMPLE_BYTES = 2**20
@@ -36,6 +37,7 @@ def read(paths: list[UPath], reading: Reading) -> Source:
             continue
         sample = _table(records, list(dict.fromkeys(name for record in records for name in record)))
         columns = chosen[path] = choose_columns(sample.schema, partial(sample.slice, 0, 1000), reading, path)
+        _check_spelling(records, columns.content, path)
         kinds += [columns.kind] * (sample[columns.content].null_count < len(sample))
         if lined:
             parse = partial(_parse, columns, sample.select(columns.names).schema)
@@ -47,10 +49,11 @@ def read(paths: list[UPath], reading: Reading) -> Source:
 
 
 def _has_lines(head: Block) -> bool:
-    """Whatever the file's name: Spark calls its JSON Lines .json."""
+    """The name decides only for a lone line: Spark calls its JSON Lines .json."""
     lines = list(islice(filter(str.strip, head.lines().to_pylist()), 2))
     with suppress(ValueError, RecursionError):
-        return len(lines) == 2 and DECODER.decode(lines[0]) is not None
+        first = DECODER.decode("".join(lines[:1]))
+        return len(lines) == 2 or (isinstance(first, dict) and not plain_name(head.path).endswith(".json"))
     return False
 
 
@@ -78,12 +81,31 @@ def _parse(columns: Columns, schema: pa.Schema, block: Block) -> pa.Table:
             )
             table.validate(full=True)
             return columns.select(table)
-    return columns.select(_table(_line_records(block), columns.names))
+    return _documents(_line_records(block), columns, block.path)
 
 
 def _read_document(path: UPath, encoding: str, columns: Columns) -> Iterator[pa.Table]:
     for records in document_records(path, encoding):
-        yield columns.select(_table(records, columns.names))
+        yield _documents(records, columns, path)
+
+
+def _documents(records: list[dict[str, Any]], columns: Columns, path: UPath) -> pa.Table:
+    table = _table(records, columns.names)
+    if table[columns.content].type == pa.string():
+        for text in (record.get(columns.content) for record in records):
+            if isinstance(text, list | dict):
+                raise InputError(
+                    f"{path}: {columns.content!r} should hold a text in every record, or a list of words in "
+                    f"every record, and one has {str(text)[:60]}."
+                )
+    return columns.select(table)
+
+
+def _check_spelling(records: list[dict[str, Any]], content: str, path: UPath) -> None:
+    """A record that spells the key another way would be an empty document."""
+    for name in {name for record in records if content not in record for name in record}:
+        if loosely(name) == loosely(content):
+            raise InputError(f"{path} has {content!r} in some records and {name!r} in others. Use one name.")
 
 
 def _table(records: list[dict[str, Any]], names: list[str]) -> pa.Table:
