@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gibbsflow._inference.infer import infer
     from gibbsflow._job import run
     from gibbsflow._model.model import Model, load
+    from gibbsflow._report.report import report
     from gibbsflow._training.train import train
 
 __version__ = "0.1.0"
@@ -35,6 +36,7 @@ __all__ = [
     "infer",
     "load",
     "prepare",
+    "report",
     "run",
     "train",
 ]
@@ -49,6 +51,7 @@ _HOMES = {
     "infer": "_inference.infer",
     "load": "_model.model",
     "prepare": "_corpus.prepare",
+    "report": "_report.report",
     "run": "_job",
     "train": "_training.train",
 }

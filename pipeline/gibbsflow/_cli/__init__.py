@@ -25,6 +25,7 @@ COMMANDS = {
     "evaluate": "Judge a model: perplexity, coherence and weak topics.",
     "choose-k": "Compare numbers of topics, and recommend one.",
     "export": "Write a model or a corpus for another tool.",
+    "report": "Write a model's report: one web page that opens offline.",
     "doctor": "Show the GPUs, driver and packages found, and what to install.",
     "culda": "Train with the flags and the prepared files of CuLDA_CGS.",
     "culda-format": "Write the prepared files of CuLDA_CGS from text.",

@@ -17,4 +17,9 @@ from gibbsflow._settings.training import Training
 def command(output: str, **given: Any) -> None:
     """It runs the whole pipeline on the State of the Union addresses since 1913."""
     model = gibbsflow.run(_demo.SPEECHES, output, **_demo.SETTINGS | given)
-    emit_model(model, corpus=model.path.with_name("corpus"), data=_demo.CREDIT)
+    emit_model(
+        model,
+        corpus=model.path.with_name("corpus"),
+        report=model.path.with_name("report.html"),
+        data=_demo.CREDIT,
+    )

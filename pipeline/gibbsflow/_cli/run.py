@@ -10,7 +10,7 @@ from gibbsflow._settings.job import JOB_GROUPS
 
 @click.command()
 @click.argument("inputs", metavar="[INPUT]...", nargs=-1)
-@output_option("OUT", "Folder for the corpus and the model.", required=False)
+@output_option("OUT", "Folder for the corpus, the model and the report.", required=False)
 @click.option(
     "--config", metavar="FILE", help="A TOML file of input, output and settings. Flags override it."
 )
@@ -28,4 +28,4 @@ def command(inputs: tuple[str, ...], output: str | None, config: str | None, **g
     if given.keys() & {"scheduler", "scheduler_file"}:  # Either flag overrides both keys.
         given = {"scheduler": None, "scheduler_file": None} | given
     model = gibbsflow.run(source(sources), folder, **job.settings | given)
-    emit_model(model, corpus=model.path.with_name("corpus"))
+    emit_model(model, corpus=model.path.with_name("corpus"), report=model.path.with_name("report.html"))

@@ -14,4 +14,8 @@ SETTINGS: dict[str, Any] = {
     "text_column": "text",
     "id_column": "id",
     "keep_column": ["year", "party", "president", "date"],
+    "time_column": "year",
+    "group_column": "party",
+    "title": "A century of speeches",
+    "subtitle": CREDIT,
 }

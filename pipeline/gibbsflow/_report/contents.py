@@ -1,0 +1,142 @@
+"""Everything that the page shows, as JSON values. Its size depends on the topics, never on the documents."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from distributed import Client
+from upath import UPath
+
+from gibbsflow._corpus.readers.columns import loosely
+from gibbsflow._errors import InputError
+from gibbsflow._model.model import Model
+from gibbsflow._report.groups import Groups, find_groups
+from gibbsflow._report.mixtures import Axis, Question, sum_mixtures
+from gibbsflow._report.periods import Periods, find_periods
+from gibbsflow._report.topics import describe_topics
+from gibbsflow._report.typical import as_text, typical_documents
+from gibbsflow._settings.report import Reporting
+
+logger = logging.getLogger("gibbsflow")
+
+_OWN_COLUMNS = {"words", "tokens", "top_topic", "name", "topics", "weights"}
+_MOST_PERIODS, _FEWEST_PERIODS, _DOCUMENTS_A_PERIOD = 130, 32, 20
+_HISTORY_POINTS = 400
+_PATH_SETTINGS = {"vocabulary", "stop_words", "tokenizer", "start_from"}
+
+
+def kept_columns(part: UPath) -> dict[str, pa.Field]:
+    """The id and the kept columns of a part file of a corpus or of a model."""
+    try:
+        with part.open("rb") as file:
+            return {field.name: field for field in pq.read_schema(file) if field.name not in _OWN_COLUMNS}
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{part} is missing or damaged ({error}). Restore it, or make it again.") from None
+
+
+def find_axes(client: Client | None, parts: Sequence[UPath], documents: int, wanted: Reporting) -> list[Axis]:
+    """Read the time and group columns, and refuse them if they will not do."""
+    columns = kept_columns(parts[0])
+
+    def field(name: str, flag: str) -> pa.Field:
+        found = columns.get(name) or next(
+            (columns[key] for key in columns if loosely(key) == loosely(name)), None
+        )
+        if found is None:
+            raise InputError(
+                f"The model has no column {name!r} ({flag}). Its columns are {', '.join(map(repr, columns))}. "
+                "To add one, prepare the corpus with --keep-column and train again."
+            )
+        return found
+
+    time = None if wanted.time_column is None else field(wanted.time_column, "--time-column")
+    group = None if wanted.group_column is None else field(wanted.group_column, "--group-column")
+    most = min(_MOST_PERIODS, max(_FEWEST_PERIODS, documents // _DOCUMENTS_A_PERIOD))
+    return [
+        *([] if time is None else [find_periods(client, parts, time, wanted.date_order, most)]),
+        *([] if group is None else [find_groups(client, parts, group)]),
+    ]
+
+
+def gather(client: Client | None, model: Model, wanted: Reporting, excerpts: UPath | None) -> dict[str, Any]:
+    facts, size = model._manifest, model._manifest["topics"]
+    parts = [(model.path / "document_topics" / part["name"], part["documents"]) for part in facts["parts"]]
+    paths = [path for path, _ in parts]
+    axes = find_axes(client, paths, facts["documents"], wanted)
+    shown = int(np.clip(5120 // size, 2, 8))
+    short = min(facts["tokens"] / facts["documents"] / 2, 50)
+    sums = sum_mixtures(client, parts, Question(size, tuple(axes), 3 * shown, short))
+
+    columns = list(kept_columns(paths[0]))
+    about = [name for name in dict.fromkeys([*(axis.column for axis in axes), "passage"]) if name in columns]
+    typical = typical_documents(client, paths, excerpts, sums.candidates, about, shown)
+    data = describe_topics(model)
+    for number, topic in enumerate(data["topics"]):
+        topic |= {"leads": int(sums.leading[number]), "documents": typical.get(number, [])}
+    data |= {"time": None, "group": None, "about": about, "run": _run(model, int(sums.leading.sum()))}
+    for axis, documents, tokens in zip(axes, sums.documents, sums.tokens, strict=True):
+        totals = tokens[:-1].sum(axis=1)
+        data["time" if isinstance(axis, Periods) else "group"] = _labels(axis) | {
+            "column": axis.column,
+            "documents": documents[:-1].tolist(),
+            "without": int(documents[-1]),
+            "tokens": totals.round().astype(np.int64).tolist(),
+            "perMillion": (1e6 * tokens[:-1].T / totals.clip(1e-9)).round().astype(int).tolist(),
+        }
+    return data
+
+
+def _labels(axis: Axis) -> dict[str, Any]:
+    if isinstance(axis, Groups):
+        return {"names": [name[:200] for name in as_text(axis.values)]}
+    if axis.unread:
+        logger.warning(
+            "%s values of column %r are not dates, such as %r. The report counts them as undated.",
+            f"{axis.unread:,}",
+            axis.column,
+            axis.example,
+        )
+    order = axis.reading if axis.guessable else None
+    return {"edges": axis.edges.tolist(), "unit": axis.unit, "unread": axis.unread, "order": order}
+
+
+def _run(model: Model, with_words: int) -> dict[str, Any]:
+    """A report gets mailed, so of a path it tells only the last name."""
+    facts, history = model._manifest, model.history
+    settings = {"Preparing": facts["corpus"]["settings"] or {}, "Training": facts["settings"]}
+    curves = {}
+    for name in ("log_likelihood", "held_out_perplexity", "tokens_per_second"):
+        points = np.stack([history["iteration"].to_numpy(), history[name].to_numpy()], axis=1)
+        points = points[np.isfinite(points[:, 1])]
+        picked = np.unique(
+            np.linspace(0, len(points) - 1, min(len(points), _HISTORY_POINTS)).round().astype(int)
+        )
+        curves[name] = points[picked].round(4).tolist()
+    sizes = ("documents", "tokens", "trained_tokens", "words", "iterations", "hardware", "release")
+    return {key: facts[key] for key in sizes} | {
+        "empty": facts["documents"] - with_words,
+        "dropped": facts["corpus"]["dropped"],
+        "seconds": history["seconds"][-1].as_py() if len(history) else 0,
+        "beta": facts["priors"]["beta"],
+        "curves": curves,
+        "settings": {
+            stage: {name: _setting(name, value) for name, value in values.items()}
+            for stage, values in settings.items()
+        },
+    }
+
+
+def _setting(name: str, value: Any) -> str | None:
+    """None for a setting that is unset or off."""
+    if isinstance(value, dict):
+        return "; ".join(f"{key} = {_setting('', each)}" for key, each in value.items()) or None
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or None
+    if value is None or isinstance(value, bool):
+        return "yes" if value else None
+    return (
+        str(value).replace("\\", "/").rstrip("/").rpartition("/")[2] if name in _PATH_SETTINGS else str(value)
+    )

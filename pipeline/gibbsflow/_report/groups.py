@@ -1,0 +1,57 @@
+"""Choosing which values of the group column get a place of their own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from distributed import Client
+from upath import UPath
+
+from gibbsflow._errors import InputError
+from gibbsflow._report.dates import missing
+from gibbsflow._report.folding import fold
+from gibbsflow._storage.files import read_table
+
+MOST_GROUPS = 40
+_TRACKED = 10_000
+"""Beyond so many values the choice of the largest is approximate. Their figures are exact all the same."""
+
+
+@dataclass(frozen=True)
+class Groups:
+    column: str
+    values: pa.Array
+
+    def __len__(self) -> int:
+        return len(self.values) + 1
+
+    def numbers(self, column: pa.Array) -> np.ndarray:
+        """Each value's group. After the named groups come all the others, and then missing values."""
+        found = pc.index_in(column, self.values).fill_null(len(self.values)).to_numpy()
+        return np.where(missing(column), len(self), found)
+
+
+def find_groups(client: Client | None, parts: Sequence[UPath], column: pa.Field) -> Groups:
+    """The largest groups: by size if they have names, and otherwise in their own order."""
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        raise InputError(
+            f"Column {column.name!r} (--group-column) holds {column.type}, and a document can be in only "
+            "one group. Choose a column of plain values."
+        )
+    values = fold(client, count_groups, [(part, column.name) for part in parts], merge_groups)["values"]
+    values = values[:MOST_GROUPS].combine_chunks()
+    return Groups(column.name, values if pa.types.is_string(column.type) else values.sort())
+
+
+def count_groups(part: UPath, name: str) -> pa.Table:
+    column = read_table(part, [name])[name].combine_chunks()
+    return merge_groups([pa.Table.from_struct_array(column.filter(~missing(column)).value_counts())])
+
+
+def merge_groups(tallies: list[pa.Table]) -> pa.Table:
+    summed = pa.concat_tables(tallies).group_by("values").aggregate([("counts", "sum")])
+    table = pa.table({"values": summed["values"], "counts": summed["counts_sum"]})
+    table = table.sort_by([("counts", "descending"), ("values", "ascending")])
+    return table.take(np.arange(min(len(table), _TRACKED)))

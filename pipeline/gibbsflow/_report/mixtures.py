@@ -1,0 +1,101 @@
+"""The pass over every document's mixture: sums by period and by group, and the most typical documents."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from distributed import Client
+from upath import UPath
+
+from gibbsflow._errors import InputError
+from gibbsflow._report.folding import fold
+from gibbsflow._report.groups import Groups
+from gibbsflow._report.periods import Periods
+from gibbsflow._storage.files import read_table
+
+Axis = Periods | Groups
+
+_CANDIDATE = np.dtype([("topic", "i4"), ("score", "f8"), ("part", "i4"), ("row", "i4"), ("weight", "f4")])
+
+
+class Question(NamedTuple):
+    topics: int
+    axes: tuple[Axis, ...]
+    candidates: int
+    """How many typical documents to find for each topic."""
+    short: float
+    """A document of this many tokens scores half its weight: one of two words proves little."""
+
+
+class Sums(NamedTuple):
+    leading: np.ndarray
+    """(topics,) The documents in which each topic is the largest."""
+    documents: list[np.ndarray]
+    """For each axis, (places + 1,). The last is for documents that have no place."""
+    tokens: list[np.ndarray]
+    """For each axis, (places + 1, topics)."""
+    candidates: np.ndarray
+    """By topic, and then best first."""
+
+
+def sum_mixtures(client: Client | None, parts: Sequence[tuple[UPath, int]], question: Question) -> Sums:
+    """`parts` are the files of `document_topics`, each with its number of documents."""
+    calls = [(path, documents, number, question) for number, (path, documents) in enumerate(parts)]
+    return fold(client, sum_part, calls, partial(merge_sums, question.candidates))
+
+
+def sum_part(path: UPath, documents: int, number: int, question: Question) -> Sums:
+    size = question.topics
+    table = read_table(path, list({"tokens", "topics", "weights", *(axis.column for axis in question.axes)}))
+    lists, lengths = table["topics"].combine_chunks(), table["tokens"].to_numpy()
+    topics, weights = lists.flatten().to_numpy(), table["weights"].combine_chunks().flatten().to_numpy()
+    if len(table) != documents or topics.view(np.uint32).max(initial=0) >= size:
+        raise InputError(f"{path} is not the file that model.json lists. Restore it, or train again.")
+    rows = lists.value_parent_indices().to_numpy()
+    tokens = weights * lengths[rows]
+    sums = Sums(
+        np.bincount(topics[lists.offsets.to_numpy()[:-1][lengths > 0]], minlength=size),
+        [],
+        [],
+        _candidates(topics, tokens / (lengths[rows] + question.short), rows, weights, question),
+    )
+    sums.candidates["part"] = number
+    for axis in question.axes:
+        places, count = axis.numbers(table[axis.column].combine_chunks()).astype(np.int64), len(axis) + 1
+        sums.documents.append(np.bincount(places, minlength=count))
+        sums.tokens.append(
+            np.bincount(places[rows] * size + topics, tokens, count * size).reshape(count, size)
+        )
+    return sums
+
+
+def _candidates(
+    topics: np.ndarray, scores: np.ndarray, rows: np.ndarray, weights: np.ndarray, question: Question
+) -> np.ndarray:
+    # Deal the documents into lots. The n-th best of the lots' bests is at most the n-th best of all,
+    # so few entries reach it, and only those need sorting.
+    lots = 2 * question.candidates
+    bests = np.zeros((question.topics, lots))
+    np.maximum.at(bests.reshape(-1), topics * lots + rows % lots, scores)
+    kept = np.flatnonzero(scores >= np.sort(bests)[:, -question.candidates][topics])
+    found = np.zeros(len(kept), _CANDIDATE)
+    for name, values in {"topic": topics, "score": scores, "row": rows, "weight": weights}.items():
+        found[name] = values[kept]
+    return _best(found, question.candidates)
+
+
+def _best(found: np.ndarray, most: int) -> np.ndarray:
+    """Of equals, the earlier document wins."""
+    found = found[np.lexsort((-found["score"], found["topic"]))]
+    return found[np.arange(len(found)) - np.searchsorted(found["topic"], found["topic"]) < most]
+
+
+def merge_sums(most: int, sums: list[Sums]) -> Sums:
+    leading, documents, tokens, candidates = zip(*sums, strict=True)
+    return Sums(
+        np.sum(leading, axis=0),
+        [np.sum(each, axis=0) for each in zip(*documents, strict=True)],
+        [np.sum(each, axis=0) for each in zip(*tokens, strict=True)],
+        _best(np.concatenate(candidates), most),
+    )

@@ -1,0 +1,185 @@
+"""Choosing how to read the time column, and cutting its span into periods."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from distributed import Client
+from upath import UPath
+
+from gibbsflow._errors import InputError
+from gibbsflow._report.dates import DAY, PLAIN, missing, moments, readings
+from gibbsflow._report.folding import fold
+from gibbsflow._storage.files import read_table
+
+# Name: NumPy's unit, how many of it, and where they start. Weeks start on Monday and decades in a round year.
+_UNITS = {
+    "minute": ("m", 1, 0),
+    "hour": ("h", 1, 0),
+    "day": ("D", 1, 0),
+    "week": ("D", 7, -3),
+    "month": ("M", 1, 0),
+    "quarter": ("M", 3, 0),
+    "year": ("Y", 1, 0),
+} | {f"{years} years": ("Y", years, -1970) for years in (2, 5, 10, 25, 50, 100, 1000)}
+_GRAINS = ("minute", "hour", "day", "month", "quarter", "year")
+_FIRST, _LAST = -62_135_596_800, 253_402_300_800  # The years 1 to 9999.
+
+
+@dataclass(frozen=True)
+class Periods:
+    column: str
+    reading: str
+    unit: str
+    edges: np.ndarray
+    unread: int
+    example: str | None
+    """One of the `unread` values, which are there but are no dates."""
+    guessable: bool
+    """Whether some date would be another one in the other order of day and month."""
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def numbers(self, column: pa.Array) -> np.ndarray:
+        """Each value's period. Those without one get the number after the last."""
+        return np.searchsorted(self.edges, _moments(column, self.reading), side="right") - 1
+
+
+class _Span(NamedTuple):
+    """What one reading makes of some values."""
+
+    read: int
+    low: float
+    high: float
+    grain: int
+    """The coarsest of `_GRAINS` at whose start every value lies. For plain numbers, 1 if all are whole."""
+    unread: str | None
+    proof: str | None
+    """A value that only this reading can read."""
+    doubt: str | None
+    """A value that another reading takes for another date."""
+
+
+def find_periods(
+    client: Client | None, parts: Sequence[UPath], column: pa.Field, order: str | None, most: int
+) -> Periods:
+    """At most `most` periods, as short as that and the dates themselves allow."""
+    label = f"Column {column.name!r} (--time-column)"
+    if not (ways := readings(column.type, order)):
+        raise InputError(f"{label} holds {column.type}, not dates, years or numbers. Choose another.")
+    present, spans = fold(client, survey_dates, [(part, column.name, ways) for part in parts], merge_spans)
+    if "day-first" in spans:
+        reading = _settle_order(spans, order, label)
+    else:
+        reading = max(ways, key=lambda way: spans[way].read)
+    span = spans[reading]
+    if 2 * span.read < present:
+        raise InputError(
+            f"{label} holds {span.unread!r}, which is not a date, and most of it is like that. Write dates "
+            "like 2024-03-31, 31/03/2024, 31 March 2024 or 2024, or choose another column."
+        )
+    unit, edges = _cut_numbers(span, most) if reading == PLAIN or not span.read else _cut_dates(span, most)
+    return Periods(column.name, reading, unit, edges, present - span.read, span.unread, bool(span.doubt))
+
+
+def _settle_order(spans: dict[str, _Span], order: str | None, label: str) -> str:
+    proofs = {way: span.proof for way, span in spans.items() if span.proof}
+    if len(proofs) > 1:
+        raise InputError(
+            f"{label} mixes dates that have the day first ({proofs['day-first']!r}) and the month first "
+            f"({proofs['month-first']!r}). Write them all one way, such as 2024-03-31."
+        )
+    for way, proof in proofs.items():
+        if order not in (None, way):
+            raise InputError(f"{label} holds {proof!r}, which is not {order}. Use --date-order {way}.")
+        return way
+    if not order and (doubt := spans["day-first"].doubt):
+        raise InputError(
+            f"{label} is ambiguous: {doubt!r} may have the day first or the month first, and no other date "
+            "settles it. Add --date-order day-first or --date-order month-first."
+        )
+    return order or "day-first"
+
+
+def survey_dates(part: UPath, name: str, ways: list[str]) -> tuple[int, dict[str, _Span]]:
+    """How many values there are, and what each reading makes of them."""
+    column = read_table(part, [name])[name].combine_chunks()
+    tally = column.filter(~missing(column)).value_counts()
+    values, counts = tally.field("values"), tally.field("counts").to_numpy()
+    found = [_moments(values, way) for way in ways]
+
+    def example(chosen: np.ndarray) -> str | None:
+        return values[int(chosen.argmax())].cast(pa.string()).as_py()[:60] if chosen.any() else None
+
+    spans = {}
+    for way, own, other in zip(ways, found, reversed(found), strict=True):
+        good, rival = ~np.isnan(own), way in ("day-first", "month-first")
+        spans[way] = _Span(
+            int(counts[good].sum()),
+            own[good].min(initial=math.inf),
+            own[good].max(initial=-math.inf),
+            int((own[good] % 1 == 0).all()) if way == PLAIN else _grain(own[good]),
+            example(~good),
+            example(rival & good & np.isnan(other)),
+            example(rival & (abs(own - other) > 0)),
+        )
+    return int(counts.sum()), spans
+
+
+def merge_spans(surveys: list[tuple[int, dict[str, _Span]]]) -> tuple[int, dict[str, _Span]]:
+    merged = {}
+    for way in surveys[0][1]:
+        read, low, high, grain, *examples = zip(*(spans[way] for _, spans in surveys), strict=True)
+        firsts = (next(filter(None, each), None) for each in examples)
+        merged[way] = _Span(sum(read), min(low), max(high), min(grain), *firsts)
+    return sum(present for present, _ in surveys), merged
+
+
+def _moments(column: pa.Array, reading: str) -> np.ndarray:
+    found = moments(column, reading)
+    return found if reading == PLAIN else np.where((found >= _FIRST) & (found < _LAST), found, np.nan)
+
+
+def _period(seconds: np.ndarray, unit: str) -> np.ndarray:
+    code, size, origin = _UNITS[unit]
+    stamps = np.floor(seconds).astype(np.int64).astype("datetime64[s]")
+    return (stamps.astype(f"datetime64[{code}]").astype(np.int64) - origin) // size
+
+
+def _start(periods: np.ndarray, unit: str) -> np.ndarray:
+    code, size, origin = _UNITS[unit]
+    return (periods * size + origin).astype(f"datetime64[{code}]").astype("datetime64[s]").astype(np.int64)
+
+
+def _grain(seconds: np.ndarray) -> int:
+    for grain, unit in enumerate(_GRAINS[1:]):
+        if (_start(_period(seconds, unit), unit) != seconds).any():
+            return grain
+    return len(_GRAINS) - 1
+
+
+def _cut_dates(span: _Span, most: int) -> tuple[str, np.ndarray]:
+    units = list(_UNITS)
+    # Dates that merely share a time of day, such as noon, should not be spread over hours.
+    finest = max(units.index(_GRAINS[span.grain]), units.index("day") * (span.high - span.low >= 3 * DAY))
+    for unit in units[finest:]:
+        first, last = _period(np.array([span.low, span.high]), unit)
+        if last - first < most:
+            break
+    return unit, _start(np.arange(first, last + 2), unit).astype(float)
+
+
+def _cut_numbers(span: _Span, most: int) -> tuple[str, np.ndarray]:
+    if not span.read:
+        return PLAIN, np.zeros(1)
+    least = max((span.high - span.low) / (most - 2), span.grain, max(-span.low, span.high) * 1e-9) or 1
+    power = 10.0 ** math.floor(math.log10(least))
+    step = next(power * each for each in (1, 2, 5, 10) if power * each >= least)
+    edges = np.arange(span.low // step - 1, span.high // step + 3) * step
+    edges = np.array([float(f"{edge:.12g}") for edge in edges])  # So that 0.3 is not below three tenths.
+    first, last = np.searchsorted(edges, [span.low, span.high], side="right")
+    return PLAIN, edges[first - 1 : last + 1]

@@ -1,0 +1,66 @@
+"""How topics relate: their nearest neighbours, families of them, and places on a map."""
+
+import numpy as np
+from scipy.cluster import hierarchy
+from scipy.sparse import csr_array
+from scipy.spatial.distance import squareform
+
+from gibbsflow._model.ranking import best_of_rows, row_numbers
+
+MOST_MAPPED = 1200
+_COMPARED_WORDS, _NEAREST, _FAMILIES, _TOPICS_AT_ONCE, _STEPS = 200, 5, 8, 256, 300
+
+
+def profiles(counts: csr_array) -> csr_array:
+    """The square roots of each topic's word shares, so that two rows' product is their Bhattacharyya overlap."""
+    top = best_of_rows(counts, _COMPARED_WORDS)
+    return csr_array(
+        (np.sqrt(top.data / top.sum(axis=1)[row_numbers(top)]), top.indices, top.indptr), top.shape
+    )
+
+
+def nearest(rows: csr_array) -> list[list[tuple[int, float]]]:
+    """For each topic, the others that overlap it most, and by how much."""
+    found, columns = [], rows.T.tocsr()
+    for first in range(0, rows.shape[0], _TOPICS_AT_ONCE):
+        overlaps = (rows[first : first + _TOPICS_AT_ONCE] @ columns).toarray().round(3)
+        np.fill_diagonal(overlaps[:, first:], 0)
+        for row, best in zip(overlaps, np.argsort(-overlaps, kind="stable")[:, :_NEAREST], strict=True):
+            found.append([(int(topic), float(row[topic])) for topic in best if row[topic]])
+    return found
+
+
+def arrange(rows: csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Each topic's place, (topics, 2) from 0 to 1, and its family."""
+    size = rows.shape[0]
+    if size < 3:
+        return np.array([[0.5, 0.5]] if size == 1 else [[0, 0.5], [1, 0.5]]), np.arange(size)
+    overlaps = (rows @ rows.T).toarray().clip(0, 1)
+    tree = hierarchy.ward(squareform(np.sqrt(1 - overlaps), checks=False))
+    families = hierarchy.fcluster(tree, min(_FAMILIES, size // 3 + 2), "maxclust") - 1
+    places = _embed(overlaps, np.argsort(hierarchy.leaves_list(tree)))
+    places -= places.min(axis=0)
+    return places / places.max(axis=0).clip(1e-9), families
+
+
+def _embed(overlaps: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """t-SNE, with affinities that fall off by rank. It starts from a circle, in the order of the family tree."""
+    size = len(overlaps)
+    np.fill_diagonal(overlaps, 0)
+    closeness = np.argsort(np.argsort(-overlaps, kind="stable"), kind="stable")
+    wanted = np.exp(-closeness / np.clip(size / 8, 2, 6)) * (overlaps + 0.01)
+    np.fill_diagonal(wanted, 0)
+    wanted /= wanted.sum(axis=1, keepdims=True)
+    wanted = ((wanted + wanted.T) / (2 * size)).astype(np.float32)
+    angles = 2 * np.pi * ranks / size
+    places = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
+    velocity = np.zeros_like(places)
+    for step in range(_STEPS):
+        squares = (places**2).sum(axis=1, keepdims=True)
+        ones = np.ones_like(squares)
+        kernel = 1 / (np.hstack([places, squares + 1, ones]) @ np.hstack([-2 * places, ones, squares]).T)
+        pull = (wanted - kernel / ((kernel.sum() - size) * (4 if step < _STEPS // 4 else 1))) * kernel
+        gradient = pull.sum(axis=1, keepdims=True) * places - pull @ places
+        velocity = 0.8 * velocity - size * gradient
+        places += velocity
+    return places.astype(float)

@@ -1,0 +1,148 @@
+"""The report as a stage: checked first, skipped when it is up to date, and published in one step."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import Client
+from upath import UPath
+
+import gibbsflow
+from gibbsflow._cluster.connect import connect
+from gibbsflow._cluster.survey import check_paths
+from gibbsflow._corpus.corpus import Corpus
+from gibbsflow._errors import InputError
+from gibbsflow._model.model import Model
+from gibbsflow._report.contents import find_axes, gather
+from gibbsflow._report.page import fingerprints_at, render
+from gibbsflow._report.summary import notebook_html
+from gibbsflow._report.typical import find_corpus
+from gibbsflow._settings.base import refuse_unknown
+from gibbsflow._settings.job import REPORT_MACHINE
+from gibbsflow._settings.machine import Machine
+from gibbsflow._settings.report import Excerpts, Reporting
+from gibbsflow._storage.files import Location, fingerprint, locate
+from gibbsflow._storage.publish import publish_file
+
+logger = logging.getLogger("gibbsflow")
+
+_WITHOUT_EXCERPTS = {
+    "unwanted": "Excerpts were left out of this report.",
+    "lost": "There are no excerpts, because the model’s corpus was not found.",
+    "none": "The corpus holds no excerpts of their text.",
+}
+
+
+def report(
+    model: Model | Location, output: Location | None = None, *, client: Client | None = None, **settings: Any
+) -> UPath:
+    """Write a model's report, one HTML file that opens offline, unless it is up to date. Returns its path.
+
+    By default it goes beside the model: `out/report.html` for `out/model`, and `news-report.html` for `news`.
+    `settings` are the flags of `gibbsflow report`, with underscores. Without a `client` or a scheduler to
+    join, the work is done in this process.
+    """
+    refuse_unknown(settings, Reporting, Excerpts, also=REPORT_MACHINE)
+    opened = Model(model.path if isinstance(model, Model) else model)
+    if output is None:
+        name = opened.path.name
+        output = opened.path.parent / ("report.html" if name == "model" else f"{name}-report.html")
+    return plan(opened, locate(output), settings).carry_out(client)
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Model
+    output: UPath
+    wanted: Reporting
+    machine: Machine
+    excerpts: UPath | None
+    lack: str | None
+    """Why there are no excerpts: a key of `_WITHOUT_EXCERPTS`."""
+    fingerprints: tuple[str, str]
+    current: bool
+
+    def carry_out(self, client: Client | None) -> UPath:
+        if self.current:
+            logger.info("The report at %s is up to date.", self.output)
+            return self.output
+        if self.lack == "lost":
+            logger.warning(
+                "The model's corpus is no longer at %s, so the report has no excerpts. If it has moved, "
+                "name it with --corpus.",
+                self.model._manifest["corpus"]["path"],
+            )
+        inputs = [self.model.path, *([self.excerpts] if self.excerpts else [])]
+        with publish_file(self.output) as draft, _workers(self.machine, client, inputs) as connected:
+            data = gather(connected, self.model, self.wanted, self.excerpts) | {
+                "title": self.wanted.title or "Topic model",
+                "subtitle": self.wanted.subtitle,
+                "noExcerpts": self.lack and _WITHOUT_EXCERPTS[self.lack],
+            }
+            draft.write_bytes(render(data, notebook_html(self.model, 100), self.fingerprints))
+            fingerprints_at(self.output)  # Someone's file may have been put there meanwhile.
+        return self.output
+
+
+def plan(model: Model, output: UPath, settings: Mapping[str, Any]) -> Plan:
+    """Settings of other stages are ignored."""
+    wanted, text, machine = Reporting.take(settings), Excerpts.take(settings), Machine.take(settings)
+    corpus = find_corpus(model, text.corpus)
+    for folder in (model.path, corpus):
+        if folder is not None and folder in output.parents:
+            raise InputError(f"{output} is inside {folder}, which a later run replaces. Put it elsewhere.")
+    lack = _lack(model, corpus, text)
+    seconds = model.history["seconds"][-1:].to_pylist()  # These tell a model from the same one trained anew.
+    digests = (
+        _columns_digest(model._manifest["corpus"]["fingerprint"], wanted),
+        fingerprint(model._manifest, model.topics["name"].to_pylist(), seconds, dict(wanted), lack),
+    )
+    current = fingerprints_at(output) == digests and not machine.force
+    return Plan(
+        model,
+        output,
+        wanted,
+        machine,
+        None if lack or not corpus else corpus / "excerpts",
+        lack,
+        digests,
+        current,
+    )
+
+
+def check_columns(corpus: Corpus, output: UPath, settings: Mapping[str, Any], client: Client | None) -> None:
+    """Refuse before training what the report would refuse after it, unless the one at `output` has passed."""
+    wanted = Reporting.take(settings)
+    if wanted.time_column is None and wanted.group_column is None:
+        return
+    if fingerprints_at(output)[:1] != (_columns_digest(corpus._manifest["fingerprint"], wanted),):
+        with _workers(Machine.take(settings), client, [corpus.path]) as connected:
+            find_axes(connected, [part.path for part in corpus._parts], len(corpus), wanted)
+
+
+def _columns_digest(corpus: str, wanted: Reporting) -> str:
+    return fingerprint(
+        gibbsflow.__version__, corpus, wanted.time_column, wanted.date_order, wanted.group_column
+    )
+
+
+def _lack(model: Model, corpus: UPath | None, text: Excerpts) -> str | None:
+    facts = model._manifest
+    if text.no_excerpts or (facts["corpus"]["settings"] or {}).get("no_excerpts"):
+        return "unwanted"
+    if corpus is None:
+        return "lost" if facts["text"]["input"] == "text" else "none"
+    return None if (corpus / "excerpts" / facts["parts"][0]["name"]).exists() else "none"
+
+
+@contextmanager
+def _workers(machine: Machine, client: Client | None, inputs: list[UPath]) -> Iterator[Client | None]:
+    """A local cluster would only do what threads can, and take longer to start."""
+    if client is None and not (machine.scheduler or machine.scheduler_file):
+        yield None
+        return
+    with connect(machine, client) as connected:
+        check_paths(connected, inputs)
+        yield connected

@@ -1,0 +1,54 @@
+"""What the word-topic counts give the page: each topic's words, quality and relations."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gibbsflow._model.model import Model
+from gibbsflow._model.quality import topic_quality
+from gibbsflow._report import relations
+
+WORDS_SHOWN = 20
+_RELEVANCES = np.linspace(0, 1, 11)[:, None]
+"""The stops of the page's slider."""
+_SEARCHABLE, _SEARCHABLE_IN_ALL = 500, 100_000
+
+
+def describe_topics(model: Model) -> dict[str, Any]:
+    """`topics`, whose `words` are places in `words`, which has the `totals` beside it."""
+    counts = model.word_topic.T.tocsr()
+    size, totals = counts.shape[0], counts.sum(axis=0)
+    chosen = [_chosen_words(counts, topic, totals) for topic in range(size)]
+    used = np.unique(np.concatenate([ids for ids, _ in chosen]))
+    rows = relations.profiles(counts)
+    topics = model.topics.select(["share", "alpha", "name", "moved"]).to_pylist()
+    quality = topic_quality(model).drop_columns("topic").to_pylist()
+    for topic, (ids, inside), judged, near in zip(
+        topics, chosen, quality, relations.nearest(rows), strict=True
+    ):
+        topic |= judged | {
+            "words": np.searchsorted(used, ids).tolist(),
+            "counts": inside.tolist(),
+            "near": near,
+        }
+        topic |= {key: float(f"{value:.5g}") for key, value in topic.items() if isinstance(value, float)}
+
+    sizes = counts.sum(axis=1)
+    mapped = np.sort(np.argsort(-sizes, kind="stable")[: min(relations.MOST_MAPPED, np.count_nonzero(sizes))])
+    for number, place, family in zip(mapped, *relations.arrange(rows[mapped]), strict=True):
+        topics[number] |= {"place": place.round(4).tolist(), "family": int(family)}
+    words = model.vocabulary["word"].take(used).to_pylist()
+    return {"topics": topics, "words": words, "totals": totals[used].tolist(), "wordsShown": WORDS_SHOWN}
+
+
+def _chosen_words(counts: csr_array, topic: int, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The most frequent words, and any other that the slider can bring up, with their counts, largest first."""
+    row = slice(*counts.indptr[topic : topic + 2])
+    order = np.argsort(-counts.data[row], kind="stable")
+    ids, inside = counts.indices[row][order], counts.data[row][order]
+    kept = np.arange(len(ids)) < min(_SEARCHABLE, _SEARCHABLE_IN_ALL // counts.shape[0])
+    # Sievert and Shirley's relevance, less a constant: lambda log p(w|k) + (1 - lambda) log(p(w|k) / p(w))
+    scores = _RELEVANCES * np.log(inside) + (1 - _RELEVANCES) * np.log(inside / totals[ids])
+    kept[np.argsort(-scores, kind="stable")[:, :WORDS_SHOWN]] = True
+    return ids[kept], inside[kept]

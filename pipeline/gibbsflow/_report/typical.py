@@ -1,0 +1,99 @@
+"""The ids and excerpts of each topic's most typical documents."""
+
+import logging
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from distributed import Client
+from upath import UPath
+
+from gibbsflow._corpus.treatment import EXCERPT_LENGTH
+from gibbsflow._errors import InputError
+from gibbsflow._model.model import Model
+from gibbsflow._report.folding import fold
+from gibbsflow._storage.files import locate, read_manifest, read_table
+
+logger = logging.getLogger("gibbsflow")
+
+Document = dict[str, Any]
+
+
+def find_corpus(model: Model, given: str | None) -> UPath | None:
+    """The corpus that the model was trained on, if it is where it was or beside the model. No other will do."""
+    recorded = model._manifest["corpus"]
+    if given is not None:
+        if read_manifest(locate(given), "corpus").get("fingerprint") != recorded["fingerprint"]:
+            raise InputError(f"{given} (--corpus) is not the corpus that {model.path} was trained on.")
+        return locate(given)
+    beside = model.path.parent / recorded["path"].replace("\\", "/").rpartition("/")[2]
+    for place in (beside, recorded["path"]):
+        try:
+            if read_manifest(locate(place), "corpus").get("fingerprint") == recorded["fingerprint"]:
+                return locate(place)
+        except Exception as error:  # Each object store has its own, and a report can do without excerpts.
+            logger.debug("No corpus at %s: %s", place, error)
+    return None
+
+
+def typical_documents(
+    client: Client | None,
+    parts: Sequence[UPath],
+    excerpts: UPath | None,
+    candidates: np.ndarray,
+    columns: list[str],
+    most: int,
+) -> dict[int, list[Document]]:
+    """Up to `most` of each topic's candidates, no two with the same text. `columns` are shown beside the id."""
+    order = np.argsort(candidates["part"], kind="stable")
+    numbers, starts = np.unique(candidates["part"][order], return_index=True)
+    calls = [
+        (parts[number], excerpts, rows, columns)
+        for number, rows in zip(numbers, np.split(candidates["row"][order], starts[1:]), strict=True)
+    ]
+    details = dict(zip(order, fold(client, describe_documents, calls, join_lists), strict=True))
+    chosen: dict[int, list[Document]] = {}
+    for place, (topic, weight) in enumerate(candidates[["topic", "weight"]].tolist()):
+        shown, document = chosen.setdefault(topic, []), details[place]
+        if len(shown) < most and not any(each["text"] and each["text"] == document["text"] for each in shown):
+            shown.append(document | {"weight": round(weight, 3)})
+    return chosen
+
+
+def describe_documents(
+    part: UPath, excerpts: UPath | None, rows: np.ndarray, columns: list[str]
+) -> list[Document]:
+    table, texts = read_table(part, list({"id", *columns})), [""] * len(rows)
+    if excerpts is not None:
+        stored = read_table(excerpts / part.name)["excerpt"]
+        if len(stored) != len(table):
+            raise InputError(
+                f"{excerpts / part.name} does not match the model. Restore it, or add --no-excerpts."
+            )
+        texts = stored.take(rows).to_pylist()
+    ids, *values = (as_text(table[name].take(rows)) for name in ["id", *columns])
+    return [
+        {"id": name, "text": _tidy(text), "about": [value[:80] for value in about]}
+        for name, text, *about in zip(ids, texts, *values, strict=True)
+    ]
+
+
+def join_lists(lists: list[list[Document]]) -> list[Document]:
+    return list(chain.from_iterable(lists))
+
+
+def as_text(column: pa.Array) -> list[str]:
+    """JavaScript would round a large number."""
+    if pa.types.is_temporal(column.type) or pa.types.is_floating(column.type):
+        return [text.removesuffix(".000000") for text in column.cast(pa.string()).fill_null("").to_pylist()]
+    return ["" if value is None else str(value) for value in column.to_pylist()]
+
+
+def _tidy(text: str) -> str:
+    """A text that was cut short loses its last, broken word."""
+    words = text.split()
+    if len(text) < EXCERPT_LENGTH or not words:
+        return " ".join(words)
+    return " ".join(words[:-1] if len(words[-1]) < 30 else words) + " …"
