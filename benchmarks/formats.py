@@ -6,6 +6,7 @@ its workers added together.
 
 import gzip
 import json
+import os
 import subprocess
 import sys
 import time
@@ -62,12 +63,16 @@ def main(lines: int, compressed: bool) -> None:
         path, corpus = Path(folder, "docword.made.txt" + ".gz" * compressed), Path(folder, "corpus")
         tokens = make_file(path, lines)
         seconds, peak = measure(["prepare", str(path), "--format", "uci", "-o", str(corpus)])
+        used = os.times()
         if json.loads((corpus / "corpus.json").read_text())["tokens"] != tokens:
             raise click.ClickException(f"The corpus does not have the file's {tokens:,} tokens.")
         sizes = {"lines": lines, "tokens": tokens, "file_bytes": path.stat().st_size, "gzip": compressed}
-    click.echo(
-        json.dumps(context() | sizes | {"seconds": round(seconds, 1), "peak_gb": round(peak / 1e9, 2)})
-    )
+    costs = {
+        "seconds": seconds,
+        "cpu_seconds": used.children_user + used.children_system,
+        "peak_gb": peak / 1e9,
+    }
+    click.echo(json.dumps(context() | sizes | {name: round(cost, 2) for name, cost in costs.items()}))
 
 
 if __name__ == "__main__":
