@@ -38,7 +38,7 @@ class Worker:
     memory: int
     """Free bytes on the device that samples. Workers on one GPU get a share each."""
     host_memory: int
-    """Free bytes on the host, within the worker's memory limit. Not divided among the host's workers."""
+    """Bytes that the host's workers may use between them, if all have this worker's memory limit."""
     hardware: str
 
 
@@ -52,6 +52,8 @@ class _Answer(NamedTuple):
     host: str
     threads: int
     host_memory: int
+    below_limit: int
+    """Bytes that this worker may add before Dask pauses it."""
     processor: str
     gpu: OpenGpu | str
     """The GPU, or why there is none."""
@@ -62,7 +64,11 @@ def survey(client: Client, machine: Machine, paths: Sequence[UPath]) -> Crew:
     check_installation(client)
     check_paths(client, paths)
     answers: dict[str, _Answer] = _ask(client, _describe, machine.device != "cpu")
-    answers = dict(sorted(answers.items(), key=lambda item: (item[1].host, item[0])))
+    neighbours = Counter(each.host for each in answers.values())
+    answers = {
+        address: each._replace(host_memory=min(each.host_memory, each.below_limit * neighbours[each.host]))
+        for address, each in sorted(answers.items(), key=lambda item: (item[1].host, item[0]))
+    }
     if workers := _gpu_workers(answers):
         if machine.device == "auto":
             logger.info("Sampling on the GPU: %s.", workers[0].hardware, extra={"fields": {"device": "gpu"}})
@@ -174,9 +180,12 @@ async def _first_unseen(paths: list[UPath]) -> str | None:
 
 async def _describe(want_gpu: bool, dask_worker: Any) -> _Answer:
     gpu = await asyncio.to_thread(open_gpu) if want_gpu else "none was asked for"
-    limit = dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
-    free = max(0, min(psutil.virtual_memory().available, limit - psutil.Process().memory_info().rss))
-    return _Answer(socket.gethostname(), dask_worker.state.nthreads, free, processor_name(), gpu)
+    rules, limit = dask_worker.memory_manager, MEMORY_LIMIT
+    if rules.memory_limit:  # Training state cannot be spilled, so a worker that paused would stay paused.
+        limit = int(rules.memory_limit * (rules.memory_pause_fraction or 1))
+    free = min(psutil.virtual_memory().available, MEMORY_LIMIT)
+    room = max(0, limit - psutil.Process().memory_info().rss)
+    return _Answer(socket.gethostname(), dask_worker.state.nthreads, free, room, processor_name(), gpu)
 
 
 def processor_name() -> str:
