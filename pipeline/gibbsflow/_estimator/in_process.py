@@ -41,7 +41,7 @@ def this_machine(device: str, threads: int) -> Crew:
 
 def id_lists(counts: csr_array) -> Iterator[pa.ChunkedArray]:
     """The rows as lists of word ids, a few million tokens at a time."""
-    for partition in memory.read(counts, Reading()).partitions:
+    for partition in memory.read(counts, Reading.take({})).partitions:
         yield from (table["ids"] for table in partition())
 
 
@@ -58,7 +58,8 @@ def train_here(counts: csr_array, settings: Mapping[str, Any], crew: Crew) -> tu
     for _ in range(job.recipe.iterations * WAVES):
         shard.sample()
     shard.settle()
-    return shard.finish().cells(), shard.priors
+    shard.finish()
+    return shard.table.cells(), shard.priors
 
 
 @contextmanager

@@ -119,20 +119,21 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None) -> float:
         """The log-likelihood of `X` by document completion, scaled up to all its tokens. Higher is better."""
-        return math.prod(self._per_token(X))
+        logarithm, tokens = self._per_token(X)
+        return (logarithm or 0.0) * tokens
 
     def perplexity(self, X: Any) -> float:
         """The perplexity of `X` by document completion. Lower is better."""
-        return math.exp(-self._per_token(X)[0])
+        if (logarithm := self._per_token(X)[0]) is None:
+            raise InputError("X has too few tokens to score: half of each row is used to predict the rest.")
+        return math.exp(-logarithm)
 
-    def _per_token(self, X: Any) -> tuple[float, int]:
+    def _per_token(self, X: Any) -> tuple[float | None, int]:
         scores, tokens = [], 0
         for lengths, words in self._documents(X):
             scores.append(complete(self._fitted.scorer, lengths, words))
             tokens += len(words)
-        if (logarithm := mean_log(scores)) is None:
-            raise InputError("X has too few tokens to score: half of each row is used to predict the rest.")
-        return logarithm, tokens
+        return mean_log(scores), tokens
 
     def _settings(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in _SETTINGS}

@@ -51,9 +51,8 @@ def choose_k(
     with one_cluster(Machine.take(settings), client):
         for size in candidates.topics:
             logger.info("Trying %d topics.", size, extra={"fields": {"topics": size}})
-            model = train(
-                corpus, folder / f"k-{size}", **belonging(settings, *TRAIN_GROUPS, Machine) | {"topics": size}
-            )
+            settings["topics"] = size
+            model = train(corpus, folder / f"k-{size}", **belonging(settings, *TRAIN_GROUPS, Machine))
             rows.append(_row(size, evaluate(model, corpus, **belonging(settings, Judging, Machine))))
     best = recommend(rows)
     if best == candidates.topics[-1]:

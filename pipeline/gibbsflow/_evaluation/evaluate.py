@@ -89,7 +89,7 @@ def _own_shares(model: Model, corpus: Corpus) -> tuple[list[Share], str]:
     else:
         name, scored = "training", "all"
         logger.warning(
-            "Perplexity on the training documents flatters the model. Give new ones, or train with --held-out."
+            "Perplexity on training documents flatters a model. Give new ones, or train with --held-out."
         )
     shares, first = [], 0
     for part in corpus._parts:

@@ -48,4 +48,5 @@ def smoothed(rows: pa.Table, dense: np.ndarray, alpha: np.ndarray) -> np.ndarray
 def number_rows(matrix: np.ndarray, separator: str) -> pa.Array:
     """A string for each row."""
     numbers = pa.array(matrix.ravel()).cast(pa.string())
-    return pc.binary_join(pa.FixedSizeListArray.from_arrays(numbers, matrix.shape[1]), separator)
+    starts = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
+    return pc.binary_join(pa.ListArray.from_arrays(starts, numbers), separator)

@@ -43,14 +43,13 @@ def open_documents(model: Model, source: Any, reading: Reading) -> NewDocuments:
     """Make every check that needs no cluster."""
     if isinstance(source, Iterator):  # It is read more than once.
         source = pa.table(source) if hasattr(source, "__arrow_c_stream__") else list(source)
-    _check_kept(reading.keep_column)
     given = open_input(source, reading)
     Encoder(model.path, model._manifest["text"]).check(given, exact_width=given.files is None)
-    files = set(given.files or [])
-    corpora = [Corpus(path.parent) for path in files if path.name == "corpus.json" and path.parent in files]
+    named = (given.files or []) if given.source.vocabulary is not None else []
+    corpora = [Corpus(path.parent) for path in named if path.name == "corpus.json"]
     for corpus in corpora:
         _check_vocabulary(model, corpus)
-    as_it_is = len(corpora) == 1 and reading == Reading(format=reading.format)
+    as_it_is = len(corpora) == 1 and reading == Reading.take({"format": reading.format})
     return NewDocuments(source, reading, given, corpora[0] if as_it_is else None)
 
 
@@ -58,13 +57,7 @@ def read_part(part: Part, columns: list[str] | None = None) -> pa.Table:
     table = read_table(part.path, columns)
     if len(table) != part.documents:
         raise InputError(f"{part.path} is not the file that corpus.json lists. Prepare the corpus again.")
-    _check_kept(tuple(table.column_names))
     return table.add_column(min(2, table.num_columns), "unknown", pa.array(np.zeros(len(table), np.int32)))
-
-
-def _check_kept(names: tuple[str, ...]) -> None:
-    if "unknown" in map(str.lower, names):
-        raise InputError("Cannot keep a column named 'unknown': the results have their own. Rename it.")
 
 
 def _check_vocabulary(model: Model, corpus: Corpus) -> None:

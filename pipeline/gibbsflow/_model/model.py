@@ -42,6 +42,11 @@ class Model:
         sizes = ", ".join(f"{self._manifest[name]:,} {name}" for name in ("topics", "words", "documents"))
         return f"<Model at {self.path}: {sizes}>"
 
+    def _repr_html_(self) -> str:
+        from gibbsflow._report.summary import notebook_html
+
+        return notebook_html(self)
+
     def __getstate__(self) -> dict[str, Any]:
         return {"path": self.path, "_manifest": self._manifest}
 
