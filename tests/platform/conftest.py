@@ -1,9 +1,10 @@
-"""A small input file, and an S3-compatible server on loopback."""
+"""Small inputs, real processes, and an S3-compatible server on loopback."""
 
 import logging
 import random
 import uuid
 
+import forked
 import pytest
 
 
@@ -17,6 +18,31 @@ def documents(tmp_path):
     path.parent.mkdir()
     path.write_text("theme,text\n" + "".join(rows))
     return path
+
+
+@pytest.fixture(scope="session")
+def corpus(client, tmp_path_factory):
+    """Words at random, so that sampling never settles and any slip changes the model."""
+    import gibbsflow as gf
+
+    draw = random.Random(0)
+    words = [f"word{number}" for number in range(150)]
+    texts = [draw.choices(words, k=draw.randrange(40)) for _ in range(120)]
+    return gf.prepare(texts, tmp_path_factory.mktemp("corpus") / "corpus", client=client).path
+
+
+@pytest.fixture
+def start(tmp_path_factory):
+    """Starts a `forked.Process`. None outlives the test."""
+    started, logs = [], tmp_path_factory.mktemp("logs")
+
+    def start(target, *arguments, fate=None):
+        started.append(forked.Process(logs / f"{len(started)}.log", target, *arguments, fate=fate))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
 
 
 @pytest.fixture(scope="session")

@@ -46,6 +46,17 @@ def remove(folder: UPath) -> None:
         folder.fs.rm(folder.path, recursive=True)
 
 
+def take_files(source: UPath, target: UPath, names: list[str]) -> None:
+    """Move files between folders of one filesystem. Where there is no rename, they are copied."""
+    for folder in {(target / name).parent for name in names}:
+        make_folder(folder)
+    if not source.protocol:
+        for name in names:
+            os.rename(str(source / name), str(target / name))
+    elif names:
+        source.fs.copy([(source / name).path for name in names], [(target / name).path for name in names])
+
+
 def swap(staging: UPath, output: UPath, manifest: str) -> None:
     """Make `staging`, a folder in `scratch(output)`, the output."""
     if not output.protocol:
@@ -87,11 +98,8 @@ def _copy_over(staging: UPath, output: UPath, manifest: str) -> None:
     (output / manifest).unlink(missing_ok=True)
     if stale := set(files_in(output)) - set(names):
         fs.rm([(output / name).path for name in stale])
-    for batch in ([name for name in names if name != manifest], [manifest]):
-        for folder in {(output / name).parent for name in batch}:
-            make_folder(folder)
-        if batch:
-            fs.copy([(staging / name).path for name in batch], [(output / name).path for name in batch])
+    take_files(staging, output, [name for name in names if name != manifest])
+    take_files(staging, output, [manifest])
 
 
 def _exchange(one: str, other: str) -> bool:

@@ -16,10 +16,12 @@ from upath import UPath
 from gibbsflow._errors import InputError
 from gibbsflow._storage.files import read_table, write_manifest, write_table
 from gibbsflow._storage.publish import clear_up, discard, existing, publish
+from gibbsflow._storage.swap import files_in, take_files
 from gibbsflow_kernels.layout import Cells, offsets
 from gibbsflow_kernels.priors import Priors
 
 _FILE_TOKENS = 1 << 22
+_STATE_FILES = "assignments/", "pending.parquet", "history.parquet"
 
 
 class File(NamedTuple):
@@ -45,9 +47,8 @@ class State(NamedTuple):
 
     def move(self, folder: UPath) -> "State":
         assert self.folder is not None
-        for name in ("assignments", "pending.parquet", "history.parquet"):
-            if (self.folder / name).exists():
-                folder.fs.mv((self.folder / name).path, (folder / name).path, recursive=True)
+        names = [name for name in files_in(self.folder) if name.startswith(_STATE_FILES)]
+        take_files(self.folder, folder, names)
         return self._replace(folder=folder)
 
 

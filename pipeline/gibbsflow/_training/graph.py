@@ -56,11 +56,17 @@ class Graph:
                 raise Lost("the scheduler dropped the run's tasks") from None
             except InputError as error:
                 raise InputError(str(error)) from None
+            except Lost:  # A refused replay is only the symptom, if a worker has died.
+                self._count_heads()
+                raise
             except TimeoutError:
-                if gone := set(self._addresses) - set(self._client.nthreads()):
-                    raise Lost(f"worker {min(gone)} has gone") from None
+                self._count_heads()
                 # A step waits its turn outside Dask's graph, so an earlier step's failure may not reach it.
                 future = next((each for each in self._futures.values() if each.status == "error"), future)
+
+    def _count_heads(self) -> None:
+        if gone := set(self._addresses) - set(self._client.nthreads()):
+            raise Lost(f"worker {min(gone)} has gone") from None
 
     def compute(self, wanted: Sequence[TaskRef]) -> list[Any]:
         return [self.result(future) for future in self.submit(wanted)]

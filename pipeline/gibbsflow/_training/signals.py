@@ -27,10 +27,9 @@ class Signals:
     def __exit__(self, kind: type | None, *_: object) -> None:
         for number, handler in self._theirs.items():
             signal.signal(number, handler)
-        if self.received:
-            said = kind is KeyboardInterrupt and self._theirs[self.received] is signal.default_int_handler
-            if not said:
-                signal.raise_signal(self.received)
+        # Python's own handler would only hide the exception that is on its way.
+        if self.received and not (kind and self._theirs[self.received] is signal.default_int_handler):
+            signal.raise_signal(self.received)
 
     def defer(self) -> None:
         self._deferring = True
