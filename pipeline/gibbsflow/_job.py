@@ -62,7 +62,8 @@ def _prepare(source: Any, output: UPath, settings: dict[str, Any]) -> Corpus:
         if name is not None and loosely(name) not in present:
             added[name] = flag
             present.add(loosely(name))
-    given = belonging(settings, *PREPARE_GROUPS, Machine) | {"keep_column": (*keep, *added)}
+    given = belonging(settings, *PREPARE_GROUPS, Machine)
+    given["keep_column"] = (*keep, *added)
     try:
         return prepare(source, output, **given)
     except InputError as error:

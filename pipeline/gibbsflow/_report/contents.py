@@ -47,7 +47,7 @@ def find_axes(client: Client | None, parts: Sequence[UPath], documents: int, wan
         )
         if found is None:
             raise InputError(
-                f"The model has no column {name!r} ({flag}). Its columns are {', '.join(map(repr, columns))}. "
+                f"The model has no column {name!r} ({flag}), only {', '.join(map(repr, columns))}. "
                 "To add one, prepare the corpus with --keep-column and train again."
             )
         return found
@@ -76,7 +76,13 @@ def gather(client: Client | None, model: Model, wanted: Reporting, excerpts: UPa
     data = describe_topics(model)
     for number, topic in enumerate(data["topics"]):
         topic |= {"leads": int(sums.leading[number]), "documents": typical.get(number, [])}
-    data |= {"time": None, "group": None, "about": about, "run": _run(model, int(sums.leading.sum()))}
+    data |= {
+        "time": None,
+        "group": None,
+        "about": about,
+        "kept": [name for name in columns if name != "id"],
+        "run": _run(model, int(sums.leading.sum())),
+    }
     for axis, documents, tokens in zip(axes, sums.documents, sums.tokens, strict=True):
         totals = tokens[:-1].sum(axis=1)
         data["time" if isinstance(axis, Periods) else "group"] = _labels(axis) | {
@@ -100,7 +106,8 @@ def _labels(axis: Axis) -> dict[str, Any]:
             axis.example,
         )
     order = axis.reading if axis.guessable else None
-    return {"edges": axis.edges.tolist(), "unit": axis.unit, "unread": axis.unread, "order": order}
+    left_out = {"unread": axis.unread, "remote": axis.remote}
+    return {"edges": axis.edges.tolist(), "unit": axis.unit, "order": order} | left_out
 
 
 def _run(model: Model, with_words: int) -> dict[str, Any]:

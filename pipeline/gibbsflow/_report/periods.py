@@ -38,6 +38,8 @@ class Periods:
     unread: int
     example: str | None
     """One of the `unread` values, which are there but are no dates."""
+    remote: int
+    """How many dates are left out for lying far from the rest, like a 1900 that stands for unknown."""
     guessable: bool
     """Whether some date would be another one in the other order of day and month."""
 
@@ -46,15 +48,15 @@ class Periods:
 
     def numbers(self, column: pa.Array) -> np.ndarray:
         """Each value's period. Those without one get the number after the last."""
-        return np.searchsorted(self.edges, _moments(column, self.reading), side="right") - 1
+        found = np.searchsorted(self.edges, _moments(column, self.reading), side="right") - 1
+        return np.where(found < 0, len(self), found)
 
 
 class _Span(NamedTuple):
     """What one reading makes of some values."""
 
-    read: int
-    low: float
-    high: float
+    years: np.ndarray
+    """A row for each year: the year, how many values, the lowest and the highest. Plain numbers share one."""
     grain: int
     """The coarsest of `_GRAINS` at whose start every value lies. For plain numbers, 1 if all are whole."""
     unread: str | None
@@ -62,6 +64,10 @@ class _Span(NamedTuple):
     """A value that only this reading can read."""
     doubt: str | None
     """A value that another reading takes for another date."""
+
+    @property
+    def read(self) -> int:
+        return int(self.years[:, 1].sum())
 
 
 def find_periods(
@@ -75,15 +81,28 @@ def find_periods(
     if "day-first" in spans:
         reading = _settle_order(spans, order, label)
     else:
-        reading = max(ways, key=lambda way: spans[way].read)
+        reading = next((way for way in ways if spans[way].read >= 0.9 * present), ways[-1])
     span = spans[reading]
     if 2 * span.read < present:
         raise InputError(
             f"{label} holds {span.unread!r}, which is not a date, and most of it is like that. Write dates "
             "like 2024-03-31, 31/03/2024, 31 March 2024 or 2024, or choose another column."
         )
-    unit, edges = _cut_numbers(span, most) if reading == PLAIN or not span.read else _cut_dates(span, most)
-    return Periods(column.name, reading, unit, edges, present - span.read, span.unread, bool(span.doubt))
+    unit, edges, remote = PLAIN, np.zeros(1), 0
+    if span.read:
+        _, counts, lows, highs = _without_remote(span.years).T
+        unit, edges = (_cut_numbers if reading == PLAIN else _cut_dates)(lows[0], highs[-1], span.grain, most)
+        remote = span.read - int(counts.sum())
+    unread = present - span.read
+    return Periods(column.name, reading, unit, edges, unread, span.unread, remote, bool(span.doubt))
+
+
+def _without_remote(years: np.ndarray) -> np.ndarray:
+    """Remote is beyond the middle nine tenths of the values by four times their span, and by 20 years."""
+    year, counted = years[:, 0], years[:, 1].cumsum()
+    first, last = year[np.searchsorted(counted, counted[-1] * np.array([0.05, 0.95]))]
+    reach = max(4 * (last - first), 20)
+    return years[(year >= first - reach) & (year <= last + reach)]
 
 
 def _settle_order(spans: dict[str, _Span], order: str | None, label: str) -> str:
@@ -118,11 +137,11 @@ def survey_dates(part: UPath, name: str, ways: list[str]) -> tuple[int, dict[str
     spans = {}
     for way, own, other in zip(ways, found, reversed(found), strict=True):
         good, rival = ~np.isnan(own), way in ("day-first", "month-first")
+        read = own[good]
+        years = np.zeros(len(read)) if way == PLAIN else _period(read, "year")
         spans[way] = _Span(
-            int(counts[good].sum()),
-            own[good].min(initial=math.inf),
-            own[good].max(initial=-math.inf),
-            int((own[good] % 1 == 0).all()) if way == PLAIN else _grain(own[good]),
+            _by_year(np.stack([years, counts[good], read, read], axis=1)),
+            int((read % 1 == 0).all()) if way == PLAIN else _grain(read),
             example(~good),
             example(rival & good & np.isnan(other)),
             example(rival & (abs(own - other) > 0)),
@@ -133,10 +152,20 @@ def survey_dates(part: UPath, name: str, ways: list[str]) -> tuple[int, dict[str
 def merge_spans(surveys: list[tuple[int, dict[str, _Span]]]) -> tuple[int, dict[str, _Span]]:
     merged = {}
     for way in surveys[0][1]:
-        read, low, high, grain, *examples = zip(*(spans[way] for _, spans in surveys), strict=True)
+        years, grain, *examples = zip(*(spans[way] for _, spans in surveys), strict=True)
         firsts = (next(filter(None, each), None) for each in examples)
-        merged[way] = _Span(sum(read), min(low), max(high), min(grain), *firsts)
+        merged[way] = _Span(_by_year(np.concatenate(years)), min(grain), *firsts)
     return sum(present for present, _ in surveys), merged
+
+
+def _by_year(rows: np.ndarray) -> np.ndarray:
+    rows = rows[np.argsort(rows[:, 0])]
+    years, starts = np.unique(rows[:, 0], return_index=True)
+    merged = (
+        how.reduceat(each, starts)
+        for how, each in zip((np.add, np.minimum, np.maximum), rows.T[1:], strict=True)
+    )
+    return np.stack([years, *merged], axis=1)
 
 
 def _moments(column: pa.Array, reading: str) -> np.ndarray:
@@ -162,24 +191,22 @@ def _grain(seconds: np.ndarray) -> int:
     return len(_GRAINS) - 1
 
 
-def _cut_dates(span: _Span, most: int) -> tuple[str, np.ndarray]:
+def _cut_dates(low: float, high: float, grain: int, most: int) -> tuple[str, np.ndarray]:
     units = list(_UNITS)
     # Dates that merely share a time of day, such as noon, should not be spread over hours.
-    finest = max(units.index(_GRAINS[span.grain]), units.index("day") * (span.high - span.low >= 3 * DAY))
+    finest = max(units.index(_GRAINS[grain]), units.index("day") * (high - low >= 3 * DAY))
     for unit in units[finest:]:
-        first, last = _period(np.array([span.low, span.high]), unit)
+        first, last = _period(np.array([low, high]), unit)
         if last - first < most:
             break
     return unit, _start(np.arange(first, last + 2), unit).astype(float)
 
 
-def _cut_numbers(span: _Span, most: int) -> tuple[str, np.ndarray]:
-    if not span.read:
-        return PLAIN, np.zeros(1)
-    least = max((span.high - span.low) / (most - 2), span.grain, max(-span.low, span.high) * 1e-9) or 1
+def _cut_numbers(low: float, high: float, grain: int, most: int) -> tuple[str, np.ndarray]:
+    least = max((high - low) / (most - 2), grain, max(-low, high) * 1e-9) or 1
     power = 10.0 ** math.floor(math.log10(least))
     step = next(power * each for each in (1, 2, 5, 10) if power * each >= least)
-    edges = np.arange(span.low // step - 1, span.high // step + 3) * step
+    edges = np.arange(low // step - 1, high // step + 3) * step
     edges = np.array([float(f"{edge:.12g}") for edge in edges])  # So that 0.3 is not below three tenths.
-    first, last = np.searchsorted(edges, [span.low, span.high], side="right")
+    first, last = np.searchsorted(edges, [low, high], side="right")
     return PLAIN, edges[first - 1 : last + 1]

@@ -12,7 +12,7 @@ _COMPARED_WORDS, _NEAREST, _FAMILIES, _TOPICS_AT_ONCE, _STEPS = 200, 5, 8, 256, 
 
 
 def profiles(counts: csr_array) -> csr_array:
-    """The square roots of each topic's word shares, so that two rows' product is their Bhattacharyya overlap."""
+    """The square roots of each topic's word shares: two rows' product is their Bhattacharyya overlap."""
     top = best_of_rows(counts, _COMPARED_WORDS)
     return csr_array(
         (np.sqrt(top.data / top.sum(axis=1)[row_numbers(top)]), top.indices, top.indptr), top.shape
@@ -25,8 +25,11 @@ def nearest(rows: csr_array) -> list[list[tuple[int, float]]]:
     for first in range(0, rows.shape[0], _TOPICS_AT_ONCE):
         overlaps = (rows[first : first + _TOPICS_AT_ONCE] @ columns).toarray().round(3)
         np.fill_diagonal(overlaps[:, first:], 0)
-        for row, best in zip(overlaps, np.argsort(-overlaps, kind="stable")[:, :_NEAREST], strict=True):
-            found.append([(int(topic), float(row[topic])) for topic in best if row[topic]])
+        for row in overlaps:
+            best = np.flatnonzero(row >= max(np.sort(row)[-_NEAREST:][0], 0.001))
+            found.append(
+                [(int(topic), float(row[topic])) for topic in sorted(best, key=lambda t: -row[t])[:_NEAREST]]
+            )
     return found
 
 
@@ -37,14 +40,16 @@ def arrange(rows: csr_array) -> tuple[np.ndarray, np.ndarray]:
         return np.array([[0.5, 0.5]] if size == 1 else [[0, 0.5], [1, 0.5]]), np.arange(size)
     overlaps = (rows @ rows.T).toarray().clip(0, 1)
     tree = hierarchy.ward(squareform(np.sqrt(1 - overlaps), checks=False))
-    families = hierarchy.fcluster(tree, min(_FAMILIES, size // 3 + 2), "maxclust") - 1
     places = _embed(overlaps, np.argsort(hierarchy.leaves_list(tree)))
+    if size > 5 * _FAMILIES:  # Among many topics, most overlap with few, and would make one huge family.
+        tree = hierarchy.ward(places)
+    families = hierarchy.fcluster(tree, min(_FAMILIES, size // 3 + 2), "maxclust") - 1
     places -= places.min(axis=0)
     return places / places.max(axis=0).clip(1e-9), families
 
 
 def _embed(overlaps: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """t-SNE, with affinities that fall off by rank. It starts from a circle, in the order of the family tree."""
+    """t-SNE, with affinities that fall off by rank. It starts from a circle, in family order."""
     size = len(overlaps)
     np.fill_diagonal(overlaps, 0)
     closeness = np.argsort(np.argsort(-overlaps, kind="stable"), kind="stable")
@@ -53,14 +58,13 @@ def _embed(overlaps: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     wanted /= wanted.sum(axis=1, keepdims=True)
     wanted = ((wanted + wanted.T) / (2 * size)).astype(np.float32)
     angles = 2 * np.pi * ranks / size
-    places = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
+    places = np.stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
     velocity = np.zeros_like(places)
-    for step in range(_STEPS):
-        squares = (places**2).sum(axis=1, keepdims=True)
-        ones = np.ones_like(squares)
-        kernel = 1 / (np.hstack([places, squares + 1, ones]) @ np.hstack([-2 * places, ones, squares]).T)
-        pull = (wanted - kernel / ((kernel.sum() - size) * (4 if step < _STEPS // 4 else 1))) * kernel
-        gradient = pull.sum(axis=1, keepdims=True) * places - pull @ places
-        velocity = 0.8 * velocity - size * gradient
+    for step in range(_STEPS):  # No BLAS: its threads cost more than they save at this size.
+        gaps = places[:, :, None] - places[:, None, :]
+        kernel = 1 / (1 + np.einsum("aij,aij->ij", gaps, gaps))
+        pull = wanted - kernel / ((kernel.sum() - size) * (4 if step < _STEPS // 4 else 1))
+        pull *= kernel
+        velocity = 0.8 * velocity - size * np.einsum("ij,aij->ai", pull, gaps)
         places += velocity
-    return places.astype(float)
+    return places.T.astype(float)

@@ -82,6 +82,7 @@ class Plan:
                 "noExcerpts": self.lack and _WITHOUT_EXCERPTS[self.lack],
             }
             draft.write_bytes(render(data, notebook_html(self.model, 100), self.fingerprints))
+            self.model._check_unchanged()
             fingerprints_at(self.output)  # Someone's file may have been put there meanwhile.
         return self.output
 

@@ -19,7 +19,7 @@ def describe_topics(model: Model) -> dict[str, Any]:
     """`topics`, whose `words` are places in `words`, which has the `totals` beside it."""
     counts = model.word_topic.T.tocsr()
     size, totals = counts.shape[0], counts.sum(axis=0)
-    chosen = [_chosen_words(counts, topic, totals) for topic in range(size)]
+    chosen = [_chosen_words(counts, topic, totals, model._priors.beta) for topic in range(size)]
     used = np.unique(np.concatenate([ids for ids, _ in chosen]))
     rows = relations.profiles(counts)
     topics = model.topics.select(["share", "alpha", "name", "moved"]).to_pylist()
@@ -42,13 +42,15 @@ def describe_topics(model: Model) -> dict[str, Any]:
     return {"topics": topics, "words": words, "totals": totals[used].tolist(), "wordsShown": WORDS_SHOWN}
 
 
-def _chosen_words(counts: csr_array, topic: int, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The most frequent words, and any other that the slider can bring up, with their counts, largest first."""
+def _chosen_words(
+    counts: csr_array, topic: int, totals: np.ndarray, beta: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The most frequent words, and any that the slider can bring up, with their counts, largest first."""
     row = slice(*counts.indptr[topic : topic + 2])
     order = np.argsort(-counts.data[row], kind="stable")
     ids, inside = counts.indices[row][order], counts.data[row][order]
     kept = np.arange(len(ids)) < min(_SEARCHABLE, _SEARCHABLE_IN_ALL // counts.shape[0])
-    # Sievert and Shirley's relevance, less a constant: lambda log p(w|k) + (1 - lambda) log(p(w|k) / p(w))
-    scores = _RELEVANCES * np.log(inside) + (1 - _RELEVANCES) * np.log(inside / totals[ids])
+    # Sievert and Shirley's relevance, less a constant: log p(w|k) - (1 - lambda) log p(w)
+    scores = np.log(inside + beta) - (1 - _RELEVANCES) * np.log(totals[ids])
     kept[np.argsort(-scores, kind="stable")[:, :WORDS_SHOWN]] = True
     return ids[kept], inside[kept]

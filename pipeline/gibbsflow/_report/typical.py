@@ -22,7 +22,7 @@ Document = dict[str, Any]
 
 
 def find_corpus(model: Model, given: str | None) -> UPath | None:
-    """The corpus that the model was trained on, if it is where it was or beside the model. No other will do."""
+    """The model's own corpus, if it is beside the model or where it was. No other will do."""
     recorded = model._manifest["corpus"]
     if given is not None:
         if read_manifest(locate(given), "corpus").get("fingerprint") != recorded["fingerprint"]:
@@ -46,7 +46,7 @@ def typical_documents(
     columns: list[str],
     most: int,
 ) -> dict[int, list[Document]]:
-    """Up to `most` of each topic's candidates, no two with the same text. `columns` are shown beside the id."""
+    """Up to `most` of each topic's candidates, no two with the same text. `columns` go beside the id."""
     order = np.argsort(candidates["part"], kind="stable")
     numbers, starts = np.unique(candidates["part"][order], return_index=True)
     calls = [

@@ -4,7 +4,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const { topics, words, totals, time, group, run } = data;
 
-const FAMILIES = ["#4269d0", "#e8862e", "#2f9e6e", "#d9534f", "#9463d6", "#22a0b8", "#d165a6", "#a88a1c"];
+const FAMILIES = ["#4269d0", "#e8862e", "#2f9e6e", "#d9534f", "#9463d6", "#22a0b8", "#d165a6", "#bf9410"];
 const FLAGS = {
   dead: () => "Almost no text is given to this topic.",
   junk: () => "Its words are fillers, or much like those of the whole corpus.",
@@ -20,7 +20,7 @@ topics.forEach((topic, number) => {
 const largest = d3.sort(topics, (topic) => -topic.share);
 
 const count = d3.format(",");
-const percent = (share) => d3.format(share > 0 && share < 0.01 ? ".2~p" : ".1%")(share);
+const percent = d3.format(topics.length > 3000 ? ".3%" : topics.length > 150 ? ".2%" : ".1%");
 const axisPercent = d3.format(".3~p");
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const clip = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
@@ -83,7 +83,7 @@ function pager(container, draw, step) {
     button.textContent = `Show ${Math.min(step, rest.length)} more of ${count(rest.length)}`;
     return added;
   };
-  const button = h("button.more", { onclick: () => more()[0].querySelector("a").focus() });
+  const button = h("button.more", { onclick: () => more()[0].querySelector("a")?.focus() });
   const show = (items) => {
     rest = [...items];
     fill(container);

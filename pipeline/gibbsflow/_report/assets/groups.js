@@ -32,7 +32,7 @@ function groupCard(each) {
   return h(
     "div",
     h("h4", h("bdi", each.name), h("span.note", plural(each.documents, "document"))),
-    marked.length ? h("ol.links", marked.slice(0, groups.length > 6 ? 3 : 5).map(row)) : note("No topic stands out."),
+    marked.length ? h("ol.links", d3.sort(marked.slice(0, groups.length > 6 ? 3 : 5), (topic) => -lift(topic, each)).map(row)) : note("No topic stands out."),
   );
 }
 
@@ -45,7 +45,11 @@ function byGroup() {
     const style = `--heat:var(${strength > 0 ? "--above" : "--below"});--strength:${Math.abs(strength) * (strength > 0 ? 60 : 22)}%`;
     return h("span.heat", { style, title: `${lift(topic, each).toFixed(2)} times its share overall` }, percent(shareIn(topic, each)));
   };
-  const bars = (topic, each) => h("span.measure", h("span.value", percent(shareIn(topic, each))), h("span.track", bar(shareIn(topic, each) / most)));
+  const bars = (topic, each) => {
+    const overall = h("span.tick", { style: `left:${(100 * shareOverall(topic)) / most}%` });
+    const track = h("span.track", bar(shareIn(topic, each) / most, lift(topic, each) < 1.05 ? ".pale" : ""), overall);
+    return h("span.measure", h("span.value", percent(shareIn(topic, each))), track);
+  };
   const columns = [
     { title: "Topic", kind: "named", key: (topic) => topic.number, cell: topicLink },
     ...groups.map((each) => ({
@@ -58,11 +62,14 @@ function byGroup() {
   ];
   const { table, more, show } = topicTable(columns, groupState);
   show(largest);
+  const cards = h("div.multiples.groups");
+  const pages = pager(cards, groupCard, groups.length > 20 ? 12 : 20);
+  pages.show(groups);
   return [
-    card("What marks each group", ["The topics that a group uses more than the corpus does, and by what factor. ", groupsNote()], h("div.multiples.groups", groups.map(groupCard))),
+    card("What marks each group", ["The topics that a group uses more than the corpus does, and by what factor. ", groupsNote()], cards, pages.button),
     card(
       "Every topic",
-      ["Its share of each group’s text. ", !few && "Orange is above its overall share, and blue below. ", "Choose a group to sort by what stands out in it."],
+      ["Its share of each group’s text. ", few ? "The tick is its share overall. " : "Orange is above its overall share, and blue below. ", "Choose a group to sort by what stands out in it."],
       scrolling("Shares by group", table),
       more,
     ),

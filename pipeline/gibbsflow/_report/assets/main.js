@@ -10,6 +10,7 @@ const views = [
 ].filter(Boolean);
 let chosen = largest[0];
 
+main.style.setProperty("--digits", `${topics.length - 1}`.length);
 fill(nav, views.map((view) => (view.link = h("a", { href: `#${view.id}` }, view.title))));
 
 function route(event) {

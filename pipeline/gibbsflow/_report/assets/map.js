@@ -1,12 +1,12 @@
 // The map: a circle for each topic, near the topics that share its words.
 
 const mapped = largest.filter((topic) => topic.place);
+const [few, crowded] = [mapped.length <= 40, mapped.length > 150];
 
 /** Circles and the labels that fit. Labelled topics push each other apart until there is room. */
 function layOut(width, height) {
-  const few = mapped.length <= 40;
-  const radius = d3.scaleSqrt([0, mapped[0].share], [0, Math.min(34, Math.sqrt(width * height * mapped[0].share * 0.035))]);
-  const [side, top] = few ? [48, 40] : [16, 16];
+  const radius = d3.scaleSqrt([0, mapped[0].share], [0, Math.min(34, Math.sqrt(width * height * mapped[0].share * (few || crowded ? 0.035 : 0.022)))]);
+  const [side, top] = few ? [48, 40] : [24, 16];
   const nodes = mapped.map((topic) => {
     const [x, y] = [side + topic.place[0] * (width - 2 * side), top + topic.place[1] * (height - 2.4 * top)];
     return { topic, x, y, home: [x, y], r: Math.max(radius(topic.share), few ? 10 : 2.5) };
@@ -16,21 +16,21 @@ function layOut(width, height) {
     .forceSimulation(nodes)
     .force("x", d3.forceX((node) => node.home[0]))
     .force("y", d3.forceY((node) => node.home[1]))
-    .force("apart", d3.forceCollide((node) => node.r + (few ? room : 0.7)))
+    .force("apart", d3.forceCollide((node) => node.r + (crowded ? 0.7 : room)))
     .stop();
-  for (let step = few ? 200 : 25; step--; ) {
+  for (let step = crowded ? 25 : 200; step--; ) {
     forces.tick();
     for (const node of nodes) {
-      const margin = Math.max(node.r, few ? 36 : 0);
+      const margin = Math.max(node.r, few ? 36 : 16);
       node.x = Math.max(margin, Math.min(width - margin, node.x));
-      node.y = Math.max(node.r, Math.min(height - node.r - (few ? 30 : 0), node.y));
+      node.y = Math.max(node.r, Math.min(height - node.r - (few ? 30 : 14), node.y));
     }
   }
-  const taken = [];
-  for (const node of nodes.slice(0, 60)) {
+  const taken = few || crowded ? [] : nodes.map(({ x, y, r }) => [x - 0.7 * r, y - 0.7 * r, x + 0.7 * r, y + 0.7 * r]);
+  for (const node of nodes.slice(0, crowded ? 100 : undefined)) {
     const { name, top } = node.topic;
     const lines = (name ? [name] : top.slice(0, few ? 2 : 1)).map((line) => clip(line, 16));
-    const half = 3.3 * d3.max(lines, (line) => line.length) + (few ? 0 : 8);
+    const half = 3.3 * d3.max(lines, (line) => line.length) + (crowded ? 12 : few ? 0 : 2);
     const box = [node.x - half, node.y + node.r, node.x + half, node.y + node.r + 13 * lines.length + 2];
     const meets = (other) => box[0] < other[2] && other[0] < box[2] && box[1] < other[3] && other[1] < box[3];
     if (taken.some(meets) || box[0] < -14 || box[2] > width + 14) continue;
@@ -46,7 +46,7 @@ function drawMap(width) {
   const nodeOf = new Map(nodes.map((node) => [node.topic.number, node]));
   const links = nodes.flatMap((from) =>
     from.topic.near
-      .slice(0, nodes.length > 150 ? 0 : 2)
+      .slice(0, few ? 2 : crowded ? 0 : 1)
       .filter(([number]) => nodeOf.has(number))
       .map(([number, overlap]) => ({ x1: from.x, y1: from.y, x2: nodeOf.get(number).x, y2: nodeOf.get(number).y, overlap })),
   );
@@ -64,7 +64,7 @@ function drawMap(width) {
     marks: [
       Plot.link(links, { x1: "x1", y1: "y1", x2: "x2", y2: "y2", stroke: "var(--faint)", strokeOpacity: 0.6, strokeWidth: (link) => 0.5 + 3 * link.overlap }),
       Plot.dot(nodes, { x: "x", y: "y", r: "r", sort: null, className: "dots", fill: (node) => node.topic.colour, stroke: "var(--card)", strokeWidth: 1, href: (node) => address(node.topic) }),
-      Plot.text(nodes, { ...at, filter: (node) => node.r >= 10, text: (node) => `${node.topic.number}`, fill: "#fff", fontWeight: 650 }),
+      Plot.text(nodes, { ...at, filter: () => few, text: (node) => `${node.topic.number}`, fill: "#fff", fontWeight: 650 }),
       Plot.text(nodes, { ...at, filter: "label", y: (node) => node.y + node.r + 3, text: "label", lineAnchor: "top", lineHeight: 1.1, fill: "var(--ink)", stroke: "var(--card)" }),
       Plot.tip(nodes, Plot.pointer({ ...at, ...TIP, title, maxRadius: 30 })),
     ],

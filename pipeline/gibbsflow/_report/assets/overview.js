@@ -30,7 +30,7 @@ function topicCell(topic, matched = []) {
     "a.topic-cell",
     { href: address(topic) },
     chip(topic),
-    h("span.label", { dir: "auto" }, topic.name ?? (lead ? d3.range(lead).map(word) : topic.label), flagsOf(topic)),
+    h("span.title", h("span.label", { dir: "auto" }, topic.name ?? (lead ? d3.range(lead).map(word) : topic.label)), flagsOf(topic)),
     h("span.others", { dir: "auto" }, [...others].map(word)),
   );
 }

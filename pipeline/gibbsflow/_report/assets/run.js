@@ -56,7 +56,7 @@ function droppedCard() {
       ["Documents read", count(read)],
       ["Documents in the model", count(run.documents)],
       ["Of those, left with no words", count(run.empty)],
-      time && ["Without a date", count(time.without)],
+      time && ["Without a usable date", count(time.without)],
       group && ["Without a group", count(group.without)],
     ]),
   );

@@ -47,7 +47,7 @@ const timeAxis = (width) => ({
   type: dated ? "utc" : "linear",
   domain: [periods[0].left, periods.at(-1).right],
   label: null,
-  ticks: Math.max(2, Math.min(width / 90, periods.length)),
+  ticks: Math.max(2, Math.min(width / 75, periods.length)),
   tickSize: 4,
 });
 
@@ -85,12 +85,12 @@ const trendChart = (topic, height) =>
 function drawBands(shown, width) {
   const height = width < 600 ? 340 : 440;
   const floor = filled.map(() => 0);
-  const bands = d3.sort(shown, lateness).map((topic) => series(topic).map((point, at) => ({ ...point, low: floor[at], high: (floor[at] += point.smooth) })));
-  const top = d3.max(floor) || 1;
+  const bands = d3.sort(shown, lateness).map((topic, place) => series(topic).map((point, at) => ({ ...point, shade: place % 2 ? 0.42 : 0.6, low: floor[at], high: (floor[at] += point.smooth) })));
+  const top = +d3.max(floor).toPrecision(3) || 1;
   const x = d3.scaleLinear([+filled[0].middle, +filled.at(-1).middle], [40, width - 4]);
   const labels = bands.flatMap((band) => {
     const { topic } = band[0];
-    const text = clip(topic.name ?? topic.top.slice(0, width < 600 ? 1 : 2).join(" "), 22);
+    const text = clip(topic.name ?? topic.top.slice(0, width < 600 ? 1 : 2).join(", "), 24);
     const half = 3.3 * text.length + 3;
     const edge = (side) => d3.scaleLinear(band.map((point) => x(point.middle)), band.map((point) => point[side]));
     const [low, high] = [edge("low"), edge("high")];
@@ -99,7 +99,7 @@ function drawBands(shown, width) {
       return { text: isolate(text), x: x.invert(at), low: d3.max(across, low), high: d3.min(across, high) };
     });
     const best = d3.greatest(spots, (spot) => spot.high - spot.low);
-    return best && ((best.high - best.low) / top) * height > 11 ? [best] : [];
+    return best && ((best.high - best.low) / top) * height > 10 ? [best] : [];
   });
   const points = bands.flat();
   return plot({
@@ -112,18 +112,22 @@ function drawBands(shown, width) {
     y: { label: null, tickFormat: axisPercent, tickSize: 0, ticks: 5, domain: [0, top] },
     ariaLabel: "The shares of the largest topics over time, stacked",
     marks: [
-      Plot.areaY(points, { x: "middle", y1: "low", y2: "high", z: (p) => p.topic.number, className: "bands", fill: (p) => p.topic.colour, fillOpacity: 0.5, stroke: "var(--card)", strokeWidth: 1, curve: "monotone-x", href: (p) => address(p.topic), title: (p) => `${p.topic.number}: ${isolate(p.topic.label)}` }),
+      Plot.areaY(points, { x: "middle", y1: "low", y2: "high", z: (p) => p.topic.number, className: "bands", fill: (p) => p.topic.colour, fillOpacity: (p) => p.shade, stroke: "var(--card)", strokeWidth: 1, curve: "monotone-x", href: (p) => address(p.topic), title: (p) => `${p.topic.number}: ${isolate(p.topic.label)}` }),
       Plot.text(labels, { x: (label) => (dated ? new Date(label.x) : label.x), y: (label) => (label.low + label.high) / 2, text: "text", fill: "var(--ink)", fontWeight: 550, pointerEvents: "none" }),
     ],
   });
 }
 
 function datesNote() {
-  const unread = time.unread ? ` (${count(time.unread)} of them with a value that is not a date)` : "";
+  const leftOut = [
+    [time.without - time.unread - time.remote, "without a date"],
+    [time.unread, "with a value that is not a date"],
+    [time.remote, "dated far from all the rest"],
+  ].flatMap(([documents, why]) => (documents ? [`${plural(documents, "document")} ${why}`] : []));
   return [
     ["By ", dated ? time.unit : "value", ", from the column ", h("bdi.column", time.column), ". "],
     time.order && `Dates were read ${time.order.replace("-", " ")}. `,
-    time.without > 0 && `Left out: ${plural(time.without, "document")} without a date${unread}. `,
+    leftOut.length > 0 && `Left out: ${leftOut.join("; ")}. `,
   ];
 }
 

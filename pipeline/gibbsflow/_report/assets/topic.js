@@ -9,15 +9,15 @@ function wordsCard(topic) {
   function draw() {
     relevance = +slider.value;
     const all = topic.words.map((id, place) => ({ word: words[id], inside: topic.counts[place], total: totals[id] }));
-    const score = ({ inside, total }) => relevance * Math.log(inside) + (1 - relevance) * Math.log(inside / total);
+    const score = ({ inside, total }) => Math.log(inside + run.beta) - (1 - relevance) * Math.log(total);
     const best = d3.sort(all, (each) => -score(each)).slice(0, data.wordsShown);
-    const most = d3.max(best, (each) => each.total);
+    const most = Math.min(d3.max(best, (each) => each.total), 1.4 * d3.max(best, (each) => each.inside));
     const row = ({ word, inside, total }) =>
       h(
         "li",
         { title: `${word}: ${count(inside)} of its ${count(total)} uses are in this topic` },
         h("a", { href: "#overview", onclick: () => setQuery(word) }, h("bdi", word)),
-        h("span.track", bar(total / most, ".whole"), bar(inside / most)),
+        h("span.track", total > most ? bar(1, ".whole.cut") : bar(total / most, ".whole"), bar(inside / most)),
         h("span.value", count(inside)),
       );
     fill(list, best.map(row));
@@ -36,7 +36,7 @@ function documentsCard(topic) {
     return h("li", h("div.source", h("bdi.id", id), details, h("span.value", `${d3.format(".0%")(weight)} this topic`)), text && h("blockquote", { dir: "auto" }, marked(text)));
   };
   const about = topic.documents.length ? data.noExcerpts : "No document uses this topic.";
-  return card("Most typical documents", about, h("ol.documents", topic.documents.map(item)));
+  return card("Most typical documents", about, h("ol.documents", d3.sort(topic.documents, (each) => -each.weight).map(item)));
 }
 
 function nearestCard(topic) {

@@ -1,0 +1,58 @@
+"""One small job whose right answers are known, and whose text is awkward."""
+
+import json
+import random
+import re
+
+import pyarrow as pa
+import pytest
+
+import gibbsflow as gf
+
+MARKUP = ["</script>", "<img/src=x/onerror=alert(1)>", "<!--<script>", "{{7*7}}&amp;"]
+THEMES = {
+    "fruit": ["apple", "pear", "plum", "café", "the"],
+    "عربي": ["كتاب", "مدرسة", "قلم", "طالب", "the"],
+    "<b>markup</b>": [*MARKUP, "the"],
+}
+
+
+@pytest.fixture(scope="session")
+def job(client, tmp_path_factory):
+    """The themes take 60, 30 and 10% of the text, and follow each other from 2000 to 2019."""
+    draw, folder = random.Random(0), tmp_path_factory.mktemp("report") / "out"
+    themes = [name for name, size in zip(THEMES, (120, 60, 20), strict=True) for _ in range(size)]
+    rows = [
+        {
+            "id": 2**60 + row,
+            "text": " ".join(draw.choices(THEMES[theme], [8, 5, 3, 1, 4], k=20)),
+            "when": f"{row % 28 + 1}/3/{2000 + row // 10}",
+            "theme": theme,
+        }
+        for row, theme in enumerate(themes)
+    ]
+    rows += [{"id": 0, "text": "", "when": None, "theme": None}]
+    rows += [{"id": 1, "text": "apple", "when": "unknown", "theme": "fruit"}]
+    settings = {"tokenizer": str.split, "stop_words": "none", "min_df": 1, "max_df": 1.0}
+    settings |= {"time_column": "when", "group_column": "theme", "title": "</title><i>Title</i>"}
+    settings |= {"topics": 3, "iterations": 60, "held_out": 0.05, "alpha": 0.05, "fixed_priors": True}
+    gf.run(pa.Table.from_pylist(rows), folder, client=client, workers=1, **settings)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data_of():
+    """What a report's page is drawn from."""
+
+    def read(path):
+        return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text("utf-8"), re.DOTALL)[1])
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def synthetic(tmp_path_factory):
+    """A model of 130 topics, in more part files than one merge takes."""
+    from report.synthetic import write_job
+
+    return write_job(tmp_path_factory.mktemp("synthetic"), 130, 3000, words=3000, cells=150, part=280)

@@ -1,0 +1,154 @@
+"""The report as a stage of a job, and as a command."""
+
+import json
+import shutil
+import uuid
+
+import pytest
+
+import gibbsflow as gf
+from gibbsflow._cli import main
+from gibbsflow._storage.files import locate
+from gibbsflow._storage.publish import publish_file
+
+
+@pytest.fixture
+def copy(job, tmp_path):
+    """A copy of the job's folder, whose model says that its corpus was somewhere else."""
+    shutil.copytree(job, tmp_path / "out")
+    manifest = tmp_path / "out/model/model.json"
+    facts = json.loads(manifest.read_bytes())
+    facts["corpus"]["path"] = str(tmp_path / "gone" / "corpus")
+    manifest.write_text(json.dumps(facts))
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def run(client, tmp_path):
+    """Run a job on a CSV file with ambiguous dates, and say which results were written."""
+    rows = [
+        f"0{row % 9 + 1}/0{row % 2 + 1}/2020,{'ab'[row % 2]},secret{row} apple pear\n" for row in range(18)
+    ]
+    (tmp_path / "in.csv").write_text("Sent On,kind,text\n" + "".join(rows))
+    marks = {"corpus": "corpus/corpus.json", "model": "model/model.json", "report": "report.html"}
+
+    def stamps():
+        paths = {name: tmp_path / "out" / path for name, path in marks.items()}
+        return {name: path.stat().st_mtime_ns for name, path in paths.items() if path.exists()}
+
+    def go(**settings):
+        before = stamps()
+        given = {"topics": 2, "iterations": 2, "workers": 1, "min_df": 2, "max_df": 1.0} | settings
+        gf.run(tmp_path / "in.csv", tmp_path / "out", client=client, **given)
+        return [name for name, stamp in stamps().items() if before.get(name) != stamp]
+
+    return go
+
+
+def has_excerpts(data):
+    return {bool(each["text"]) for topic in data["topics"] for each in topic["documents"]}
+
+
+def test_a_job_redoes_only_what_changed(run, tmp_path, data_of):
+    out, given = tmp_path / "out", {"time_column": "sent_on", "keep_column": ["kind"]}
+    with pytest.raises(gf.InputError, match="ambiguous.*--date-order"):
+        run(**given)
+    assert [path.name for path in out.iterdir()] == ["corpus"]
+    given["date_order"] = "day-first"
+    assert run(**given) == ["model", "report"]
+    assert data_of(out / "report.html")["time"]["unit"] == "week"
+
+    touched = out.stat().st_mtime_ns
+    assert run(**given) == [] and out.stat().st_mtime_ns == touched
+    assert run(**given, group_column="Kind") == ["report"]
+    assert data_of(out / "report.html")["group"]["names"] == ["a", "b"]
+    assert run(**given, topic_names={0: "First"}) == ["model", "report"]
+    assert b"secret" in (out / "report.html").read_bytes()
+    assert run(**given, no_excerpts=True) == ["corpus", "model", "report"]
+    assert b"secret" not in (out / "report.html").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"time_column": "date"}, r"no column 'date' \(--time-column\).*'Sent On'"),
+        ({"group_column": "party"}, r"no column 'party' \(--group-column\)"),
+        ({"date_order": "day-first"}, "--time-column"),
+    ],
+)
+def test_a_job_refuses_before_any_work(run, tmp_path, settings, message):
+    with pytest.raises(gf.InputError, match=message):
+        run(**settings)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_job_leaves_another_page_alone(run, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/report.html").write_text("<html>mine</html>")
+    with pytest.raises(gf.InputError, match="not a gibbsflow report"):
+        run()
+    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["<html>mine</html>"]
+
+
+def test_the_command(copy, capsys, data_of, tmp_path):
+    assert main(["report", str(copy / "model"), "--no-excerpts", "--group-column", "theme", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == {"report": str(copy / "report.html")}
+    data = data_of(copy / "report.html")
+    assert has_excerpts(data) == {False} and data["group"] and not data["time"]
+    assert str(tmp_path) not in (copy / "report.html").read_text("utf-8")
+    (copy / "model").rename(copy / "news")
+    assert main(["report", str(copy / "news")]) == 0
+    assert capsys.readouterr().out == f"Report: {copy / 'news-report.html'}\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--time-column day", "no column 'day' (--time-column), only 'id', 'when', 'theme'"),
+        ("--time-column theme", "not a date"),
+        ("--time-column when --date-order month-first", "Use --date-order day-first"),
+        ("-o model/report.html", "is inside"),
+        ("-o corpus", "is a folder"),
+        ("-o notes.html", "not a gibbsflow report"),
+        ("--corpus model", "not a gibbsflow corpus"),
+    ],
+)
+def test_a_refusal_changes_nothing(copy, monkeypatch, capsys, flags, message):
+    monkeypatch.chdir(copy)
+    (copy / "notes.html").write_text("mine")
+    before = {path: path.read_bytes() for path in copy.rglob("*") if path.is_file()}
+    assert main(["report", "model", *flags.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in copy.rglob("*") if path.is_file()} == before
+
+
+def test_a_corpus_that_moved_changed_or_went(copy, synthetic, tmp_path, data_of, caplog):
+    assert has_excerpts(data_of(gf.report(copy / "model"))) == {True}
+    (copy / "corpus").rename(tmp_path / "moved")
+    shutil.copytree(synthetic.parent / "corpus", copy / "corpus")
+    assert has_excerpts(data_of(gf.report(copy / "model"))) == {False} and "--corpus" in caplog.text
+    with pytest.raises(gf.InputError, match="is not the corpus"):
+        gf.report(copy / "model", corpus=copy / "corpus")
+    assert has_excerpts(data_of(gf.report(copy / "model", corpus=tmp_path / "moved"))) == {True}
+
+
+def test_damage_is_repaired_or_refused(copy):
+    path = gf.report(copy / "model")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:9000])
+    assert gf.report(copy / "model").read_bytes() == whole
+    with publish_file(path) as draft, pytest.raises(gf.InputError, match="another gibbsflow run"):
+        draft.write_bytes(whole)
+        gf.report(copy / "model", force=True)
+    next((copy / "model/document_topics").iterdir()).write_bytes(b"PAR1")
+    with pytest.raises(gf.InputError, match="damaged"):
+        gf.report(copy / "model", title="New")
+    assert path.read_bytes() == whole
+
+
+def test_a_url(job, data_of):
+    folder = locate(f"memory://{uuid.uuid4().hex}/out")
+    folder.fs.put(str(job), folder.path, recursive=True)
+    path = gf.report(str(folder / "model"), title="Remote")
+    assert path == folder / "report.html" and data_of(path)["title"] == "Remote"
+    folder.fs.rm(folder.parent.path, recursive=True)
