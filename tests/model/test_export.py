@@ -6,10 +6,12 @@ import subprocess
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import gibbsflow as gf
 from gibbsflow._export import parts, spreadsheet
+from gibbsflow._model.origin import assignments
 
 
 def read_csv(path):
@@ -143,3 +145,19 @@ def test_bad_exports_are_refused(planted, command, tmp_path):
     ]:
         assert message in command("export", source, "--format", format, "-o", output, status=2)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_assignments_are_read_across_the_files_of_several_workers(planted, client, tmp_path):
+    model = gf.train(
+        planted.corpus, tmp_path / "model", topics=3, iterations=1, held_out=0.2, client=client, workers=3
+    )
+    lists = pq.read_table(model.path / "assignments")["topics"].to_pylist()
+    lengths = np.array([len(words) for words in planted.corpus])
+    assert len(model._manifest["assignments"]) == 3
+    for begin, end in [(0, 300), (0, 1), (50, 250), (299, 300)]:
+        trained, topics = assignments(model, begin, lengths[begin:end])
+        assert list(trained) == list(map(bool, lists[begin:end])) and list(topics) == sum(
+            lists[begin:end], []
+        )
+    with pytest.raises(gf.InputError, match="does not match the corpus"):
+        assignments(model, 0, lengths + 1)

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 from distributed import get_task_stream
+from upath import UPath
 
 import gibbsflow as gf
 from gibbsflow._inference import spread
@@ -119,3 +120,16 @@ def test_input_that_does_not_fit_the_model_is_refused(planted, client, tmp_path)
         with pytest.raises(gf.InputError, match=message):
             gf.infer(planted.model, source, tmp_path / output, client=client, **settings)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine", "other"]
+
+
+def test_a_model_and_its_results_may_be_at_urls(planted, client):
+    root = UPath("memory://test-infer")
+    root.fs.put(planted.model.path.path, (root / "model").path, recursive=True)
+    try:
+        gf.infer(str(root / "model"), ["wara"], str(root / "out"), client=client)
+        assert pandas.read_parquet(str(root / "out"))["name"].tolist() == ["war"]
+        for format in ("csv", "mallet", "pyldavis"):
+            files = gf.export(str(root / "model"), str(root / format), format=format)
+            assert any(b"wara" in path.read_bytes() for path in files)
+    finally:
+        root.fs.rm(root.path, recursive=True)

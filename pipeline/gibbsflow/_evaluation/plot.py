@@ -28,7 +28,7 @@ def plot(rows: list[dict[str, Any]], recommended: int) -> str:
 def _panel(title: str, sizes: list[int], values: list[float], recommended: int) -> Iterator[str]:
     ticks = _ticks(min(values), max(values))
     xs = np.interp(np.log(sizes), np.log([sizes[0], sizes[-1]]), [_LEFT + 12, _RIGHT - 12])
-    ys, levels = (np.interp(each, ticks[[0, -1]], [_BOTTOM, _TOP]) for each in (values, ticks))
+    ys, levels = (np.interp(np.array(each), ticks[[0, -1]], [_BOTTOM, _TOP]) for each in (values, ticks))
     middle, labelled = (_LEFT + _RIGHT) / 2, -np.inf
     yield f'<text x="{middle}" y="24" font-size="14" font-weight="bold">{title}</text>'
     yield f'<text x="{middle}" y="{_BOTTOM + 42}">Topics (log scale); {recommended} is recommended</text>'
