@@ -89,12 +89,18 @@ def measure(folder):
     print(f"memory: {used.ru_maxrss / 1e3:.0f} MB; file: {page.stat().st_size / 1e6:.2f} MB")
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        tools = tab.context.new_cdp_session(tab)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+        before = 0
         for view in ("overview", "topic", "time", "groups"):
             began = time.perf_counter()
             tab.goto(f"{page.as_uri()}#{view}")
             tab.wait_for_selector(f"nav [href^='#{view}'][aria-current=page]")
             tab.wait_for_function("[...document.querySelectorAll('.chart')].every((box) => box.firstChild)")
-            print(f"{view}: drawn in {time.perf_counter() - began:.2f} s")
+            metrics = tools.send("Performance.getMetrics")["metrics"]
+            busy = next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+            print(f"{view}: drawn in {time.perf_counter() - began:.2f} s, {busy - before:.2f} CPU s")
+            before = busy
 
 
 if __name__ == "__main__":

@@ -104,6 +104,10 @@ def test_by_keyboard_at_phone_width(show, page, job):
 def test_many_topics_and_groups(show, page, synthetic, tmp_path):
     show(gf.report(synthetic, tmp_path / "many.html", time_column="date", group_column="source"))
     expect(page.locator(".dots circle")).to_have_count(130)
+    page.locator(".topic-cell").nth(40).click()
+    expect(page.locator(".topic-head")).to_be_in_viewport()
+    page.go_back()
+    expect(page.locator(".topic-cell").nth(40)).to_be_in_viewport()
     page.click(".list .more")
     page.keyboard.press("Enter")
     expect(page.locator(".topic-head")).to_be_visible()

@@ -25,7 +25,12 @@ const axisPercent = d3.format(".3~p");
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const clip = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
 const isolate = (text) => `\u2068${text}\u2069`; // Keeps right-to-left text from reordering its neighbours.
-const fold = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").normalize("NFC").toLowerCase();
+const fold = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .normalize("NFC")
+    .toLowerCase();
 const address = (topic) => `#topic-${topic.number}`;
 
 /** h("a.link", {href}, ...children). Attributes named on… are listeners; empty children are skipped. */
@@ -55,7 +60,8 @@ const flagsOf = (topic) => topic.flags.map((flag) => h("span.flag", { title: FLA
 const card = (title, about, ...children) => h("section.card", h("h3", title), about && note(about), children);
 
 /** A table that may be wider than the screen. It takes focus so that the arrow keys scroll it. */
-const scrolling = (label, table) => h("div.scrolling", { tabindex: 0, role: "region", "aria-label": label }, table);
+const scrolling = (label, table) =>
+  h("div.scrolling", { tabindex: 0, role: "region", "aria-label": label }, table);
 
 /** A box that holds `draw(width)`, and draws again when its width changes. */
 function chart(draw) {
@@ -97,7 +103,16 @@ function topicTable(columns, state, onrow = () => ({})) {
   let rows = [];
   const body = h("tbody");
   const cell = (column, topic) => h("td", { class: column.kind }, column.cell(topic));
-  const pages = pager(body, (topic) => h("tr", { ...tint(topic), ...onrow(topic) }, columns.map((c) => cell(c, topic))), 60);
+  const pages = pager(
+    body,
+    (topic) =>
+      h(
+        "tr",
+        { ...tint(topic), ...onrow(topic) },
+        columns.map((c) => cell(c, topic)),
+      ),
+    60,
+  );
   const sortBy = (place) => {
     state.down = state.column === place ? !state.down : place > 0;
     state.column = place;

@@ -1,14 +1,21 @@
 // Topics by group: each topic's share of each group's tokens, against its share overall.
 
 const groups = (group?.documents ?? [])
-  .map((documents, place) => ({ place, documents, tokens: group.tokens[place], name: group.names[place] ?? "All others" }))
+  .map((documents, place) => ({
+    place,
+    documents,
+    tokens: group.tokens[place],
+    name: group.names[place] ?? "All others",
+  }))
   .filter((each) => each.documents);
 const groupState = { column: null };
 const groupedTokens = d3.sum(groups, (each) => each.tokens);
 
 const shareIn = (topic, each) => group.perMillion[topic.number][each.place] / 1e6;
-const shareOverall = (topic) => (topic.overall ??= d3.sum(groups, (each) => shareIn(topic, each) * each.tokens) / (groupedTokens || 1));
-const lift = (topic, each) => (shareOverall(topic) && each.tokens ? shareIn(topic, each) / shareOverall(topic) : 1);
+const shareOverall = (topic) =>
+  (topic.overall ??= d3.sum(groups, (each) => shareIn(topic, each) * each.tokens) / (groupedTokens || 1));
+const lift = (topic, each) =>
+  shareOverall(topic) && each.tokens ? shareIn(topic, each) / shareOverall(topic) : 1;
 
 function groupsNote() {
   return [
@@ -21,18 +28,34 @@ function groupBars(topic) {
   const shown = d3.sort(groups, (each) => -shareIn(topic, each)).slice(0, 10);
   const most = shareIn(topic, shown[0]) || 1;
   const row = (each) =>
-    h("li", h("bdi", { title: each.name }, each.name), h("span.track", bar(shareIn(topic, each) / most)), h("span.value", percent(shareIn(topic, each))));
-  return [h("ol.bars", shown.map(row)), shown.length < groups.length && note(`The highest ${shown.length} of ${groups.length} groups.`)];
+    h(
+      "li",
+      h("bdi", { title: each.name }, each.name),
+      h("span.track", bar(shareIn(topic, each) / most)),
+      h("span.value", percent(shareIn(topic, each))),
+    );
+  return [
+    h("ol.bars", shown.map(row)),
+    shown.length < groups.length && note(`The highest ${shown.length} of ${groups.length} groups.`),
+  ];
 }
 
 function groupCard(each) {
   // By the topic's part in the divergence, so that a tiny topic cannot win by chance.
-  const marked = d3.sort(topics.filter((topic) => lift(topic, each) >= 1.05), (topic) => -shareIn(topic, each) * Math.log(lift(topic, each)));
+  const marked = d3.sort(
+    topics.filter((topic) => lift(topic, each) >= 1.05),
+    (topic) => -shareIn(topic, each) * Math.log(lift(topic, each)),
+  );
   const row = (topic) => h("li", topicLink(topic), h("span.value", `${lift(topic, each).toFixed(1)}×`));
   return h(
     "div",
     h("h4", h("bdi", each.name), h("span.note", plural(each.documents, "document"))),
-    marked.length ? h("ol.links", d3.sort(marked.slice(0, groups.length > 6 ? 3 : 5), (topic) => -lift(topic, each)).map(row)) : note("No topic stands out."),
+    marked.length
+      ? h(
+          "ol.links",
+          d3.sort(marked.slice(0, groups.length > 6 ? 3 : 5), (topic) => -lift(topic, each)).map(row),
+        )
+      : note("No topic stands out."),
   );
 }
 
@@ -43,11 +66,19 @@ function byGroup() {
   const heat = (topic, each) => {
     const strength = Math.max(-1, Math.min(1, Math.log2(lift(topic, each)) / 2));
     const style = `--heat:var(${strength > 0 ? "--above" : "--below"});--strength:${Math.abs(strength) * (strength > 0 ? 60 : 22)}%`;
-    return h("span.heat", { style, title: `${lift(topic, each).toFixed(2)} times its share overall` }, percent(shareIn(topic, each)));
+    return h(
+      "span.heat",
+      { style, title: `${lift(topic, each).toFixed(2)} times its share overall` },
+      percent(shareIn(topic, each)),
+    );
   };
   const bars = (topic, each) => {
     const overall = h("span.tick", { style: `left:${(100 * shareOverall(topic)) / most}%` });
-    const track = h("span.track", bar(shareIn(topic, each) / most, lift(topic, each) < 1.05 ? ".pale" : ""), overall);
+    const track = h(
+      "span.track",
+      bar(shareIn(topic, each) / most, lift(topic, each) < 1.05 ? ".pale" : ""),
+      overall,
+    );
     return h("span.measure", h("span.value", percent(shareIn(topic, each))), track);
   };
   const columns = [
@@ -66,10 +97,19 @@ function byGroup() {
   const pages = pager(cards, groupCard, groups.length > 20 ? 12 : 20);
   pages.show(groups);
   return [
-    card("What marks each group", ["The topics that a group uses more than the corpus does, and by what factor. ", groupsNote()], cards, pages.button),
+    card(
+      "What marks each group",
+      ["The topics that a group uses more than the corpus does, and by what factor. ", groupsNote()],
+      cards,
+      pages.button,
+    ),
     card(
       "Every topic",
-      ["Its share of each group’s text. ", few ? "The tick is its share overall. " : "Orange is above its overall share, and blue below. ", "Choose a group to sort by what stands out in it."],
+      [
+        "Its share of each group’s text. ",
+        few ? "The tick is its share overall. " : "Orange is above its overall share, and blue below. ",
+        "Choose a group to sort by what stands out in it.",
+      ],
       scrolling("Shares by group", table),
       more,
     ),

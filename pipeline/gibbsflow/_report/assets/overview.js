@@ -6,9 +6,13 @@ let folded;
 /** The topics that hold every term, most often first, each with the words that matched. */
 function search(query) {
   folded ??= words.map(fold);
-  const terms = fold(query).split(/[\s,]+/).filter(Boolean);
+  const terms = fold(query)
+    .split(/[\s,]+/)
+    .filter(Boolean);
   const matching = terms.map((term) => {
-    const ids = d3.range(words.length).filter((id) => folded[id].startsWith(term) || folded[id].replaceAll("_", " ").includes(` ${term}`));
+    const ids = d3
+      .range(words.length)
+      .filter((id) => folded[id].startsWith(term) || folded[id].replaceAll("_", " ").includes(` ${term}`));
     const exact = ids.filter((id) => folded[id] === term);
     return new Set(exact.length ? exact : ids);
   });
@@ -23,14 +27,21 @@ function search(query) {
 }
 
 function topicCell(topic, matched = []) {
-  const word = (place) => [h(matched.includes(place) ? "mark.word" : "span.word", words[topic.words[place]]), " "];
+  const word = (place) => [
+    h(matched.includes(place) ? "mark.word" : "span.word", words[topic.words[place]]),
+    " ",
+  ];
   const lead = topic.name ? 0 : Math.min(3, topic.top.length);
   const others = new Set([...matched.filter((place) => place >= lead), ...d3.range(lead, topic.top.length)]);
   return h(
     "a.topic-cell",
     { href: address(topic) },
     chip(topic),
-    h("span.title", h("span.label", { dir: "auto" }, topic.name ?? (lead ? d3.range(lead).map(word) : topic.label)), flagsOf(topic)),
+    h(
+      "span.title",
+      h("span.label", { dir: "auto" }, topic.name ?? (lead ? d3.range(lead).map(word) : topic.label)),
+      flagsOf(topic),
+    ),
     h("span.others", { dir: "auto" }, [...others].map(word)),
   );
 }
@@ -39,7 +50,12 @@ function overview() {
   let found = null;
   const map = topicMap();
   const columns = [
-    { title: "Topic", kind: "main", key: (topic) => topic.number, cell: (topic) => topicCell(topic, found?.get(topic)) },
+    {
+      title: "Topic",
+      kind: "main",
+      key: (topic) => topic.number,
+      cell: (topic) => topicCell(topic, found?.get(topic)),
+    },
     {
       title: "Share",
       kind: "share",
@@ -47,7 +63,13 @@ function overview() {
       key: (topic) => topic.share,
       cell: (topic) => [percent(topic.share), bar(topic.share / largest[0].share)],
     },
-    hasTrends && { title: "Trend", kind: "trend wide", help: "Sorts by how late a topic comes", key: lateness, cell: sparkline },
+    hasTrends && {
+      title: "Trend",
+      kind: "trend wide",
+      help: "Sorts by how late a topic comes",
+      key: lateness,
+      cell: sparkline,
+    },
     {
       title: "Exclusivity",
       kind: "number wide",
@@ -84,11 +106,23 @@ function overview() {
     show(rows);
     rest();
     const all = plural(topics.length, "topic");
-    fill(status, !rows.length ? "No topic has that among its main words" : rows.length < topics.length ? `${count(rows.length)} of ${all}` : all);
+    fill(
+      status,
+      !rows.length
+        ? "No topic has that among its main words"
+        : rows.length < topics.length
+          ? `${count(rows.length)} of ${all}`
+          : all,
+    );
   }
   update();
-  const toggle = flagged.length > 0 && h("label.note", onlyFlagged, ` Only the ${count(flagged.length)} flagged`);
-  return h("div.overview", h("section.card.list", h("div.toolbar", input, toggle, status), table, more), map.element);
+  const toggle =
+    flagged.length > 0 && h("label.note", onlyFlagged, ` Only the ${count(flagged.length)} flagged`);
+  return h(
+    "div.overview",
+    h("section.card.list", h("div.toolbar", input, toggle, status), table, more),
+    map.element,
+  );
 }
 
 /** A search puts the best matches first, until a column is chosen. */

@@ -1,7 +1,11 @@
 // How the run went: convergence, speed, what was dropped, and the settings.
 
 const brief = (value) => d3.format(".3~s")(value).replace("G", "B");
-const pairs = (rows) => h("dl.pairs", rows.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", h("bdi", value)))));
+const pairs = (rows) =>
+  h(
+    "dl.pairs",
+    rows.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", h("bdi", value)))),
+  );
 
 function duration(seconds) {
   if (seconds < 90) return `${d3.format(".3~r")(seconds)} s`;
@@ -18,13 +22,28 @@ function curve(name, title, about, format, zero = false) {
       marginRight: 12,
       marginTop: 10,
       marginBottom: 38,
-      x: { label: "Iteration", labelAnchor: "center", labelArrow: false, ticks: Math.min(width / 80, run.iterations), tickFormat: ",d", domain: [0, run.iterations] },
+      x: {
+        label: "Iteration",
+        labelAnchor: "center",
+        labelArrow: false,
+        ticks: Math.min(width / 80, run.iterations),
+        tickFormat: ",d",
+        domain: [0, run.iterations],
+      },
       y: { label: null, grid: true, ticks: 4, tickSize: 0, tickFormat: format, nice: true, zero },
       ariaLabel: `${title} by iteration, ending at ${format(points.at(-1)[1])}`,
       marks: [
         Plot.line(points, { stroke: "var(--accent)", strokeWidth: zero ? 1 : 2 }),
         Plot.dot(points.slice(-1), { fill: "var(--accent)" }),
-        Plot.tip(points, Plot.pointerX({ ...TIP, x: (p) => p[0], y: (p) => p[1], title: (p) => `Iteration ${count(p[0])}\n${format(p[1])}` })),
+        Plot.tip(
+          points,
+          Plot.pointerX({
+            ...TIP,
+            x: (p) => p[0],
+            y: (p) => p[1],
+            title: (p) => `Iteration ${count(p[0])}\n${format(p[1])}`,
+          }),
+        ),
       ],
     });
   return points.length > 0 && card(title, about, chart(draw));
@@ -32,14 +51,25 @@ function curve(name, title, about, format, zero = false) {
 
 /** Compares the last two fifths of the run, each by its mean, since single iterations are noisy. */
 function verdict() {
-  const fifth = (n) => d3.mean(run.curves.log_likelihood.filter(([at]) => Math.ceil((5 * at) / run.iterations) === n), (point) => point[1]);
+  const fifth = (n) =>
+    d3.mean(
+      run.curves.log_likelihood.filter(([at]) => Math.ceil((5 * at) / run.iterations) === n),
+      (point) => point[1],
+    );
   const gain = fifth(5) - fifth(4);
-  if (run.iterations < 50 || Number.isNaN(gain)) return "The run is too short to tell whether it has levelled off.";
-  return gain > 0.01 ? "It was still rising at the end, so more --iterations may help." : "It had levelled off by the end.";
+  if (run.iterations < 50 || Number.isNaN(gain))
+    return "The run is too short to tell whether it has levelled off.";
+  return gain > 0.01
+    ? "It was still rising at the end, so more --iterations may help."
+    : "It had levelled off by the end.";
 }
 
 function droppedCard() {
-  const { documents_read: read = run.documents, stop_word_tokens: stopped = 0, filters = [] } = run.dropped ?? {};
+  const {
+    documents_read: read = run.documents,
+    stop_word_tokens: stopped = 0,
+    filters = [],
+  } = run.dropped ?? {};
   const fates = [
     ["Kept", run.tokens],
     ["Stop words", stopped],
@@ -47,7 +77,12 @@ function droppedCard() {
   ].filter(([, tokens]) => tokens);
   const all = d3.sum(fates, ([, tokens]) => tokens);
   const row = ([name, tokens], place) =>
-    h("li", h("span", { title: name }, name), h("span.track", bar(tokens / all, place ? ".whole" : "")), h("span.value", count(tokens)));
+    h(
+      "li",
+      h("span", { title: name }, name),
+      h("span.track", bar(tokens / all, place ? ".whole" : "")),
+      h("span.value", count(tokens)),
+    );
   return card(
     "What was dropped",
     "The input’s tokens, by what became of them.",
@@ -64,7 +99,11 @@ function droppedCard() {
 
 function runPage() {
   const { device, workers } = run.hardware;
-  const kinds = d3.rollups(workers, (same) => same.length, (each) => (device === "cpu" ? `${each.name}, ${plural(each.threads, "thread")}` : each.name));
+  const kinds = d3.rollups(
+    workers,
+    (same) => same.length,
+    (each) => (device === "cpu" ? `${each.name}, ${plural(each.threads, "thread")}` : each.name),
+  );
   const [least, most] = d3.extent(topics, (topic) => topic.alpha).map(d3.format(".3~g"));
   const training = pairs([
     ["Iterations", count(run.iterations)],
@@ -77,15 +116,27 @@ function runPage() {
     ["Flagged topics", count(topics.filter((topic) => topic.flags.length).length)],
   ]);
   const settings = Object.entries(run.settings).map(([stage, values]) => {
-    const [given, unset] = [true, false].map((set) => Object.entries(values).filter(([, value]) => (value != null) === set));
+    const [given, unset] = [true, false].map((set) =>
+      Object.entries(values).filter(([, value]) => (value != null) === set),
+    );
     const rest = unset.length > 0 && note(`Off or automatic: ${unset.map(([name]) => name).join(", ")}.`);
-    return card(`${stage} settings`, null, pairs(given.map(([name, value]) => [h("code", name), value])), rest);
+    return card(
+      `${stage} settings`,
+      null,
+      pairs(given.map(([name, value]) => [h("code", name), value])),
+      rest,
+    );
   });
   return [
     h(
       "div.row",
       curve("log_likelihood", "Convergence", `Log-likelihood of a token. ${verdict()}`, d3.format(".3~f")),
-      curve("held_out_perplexity", "Held-out perplexity", "On documents that training did not see. Lower is better.", d3.format(",.5~r")),
+      curve(
+        "held_out_perplexity",
+        "Held-out perplexity",
+        "On documents that training did not see. Lower is better.",
+        d3.format(",.5~r"),
+      ),
       curve("tokens_per_second", "Speed", "Tokens sampled a second.", brief, true),
     ),
     h("div.row", card("Training", null, training), droppedCard()),

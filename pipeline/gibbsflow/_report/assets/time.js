@@ -2,7 +2,9 @@
 
 const dated = time?.unit !== "number";
 const periods = (time?.documents ?? []).map((documents, place) => {
-  const [start, end] = time.edges.slice(place, place + 2).map((edge) => (dated ? new Date(1000 * edge) : edge));
+  const [start, end] = time.edges
+    .slice(place, place + 2)
+    .map((edge) => (dated ? new Date(1000 * edge) : edge));
   const whole = !dated && end - start === 1;
   const middle = dated ? new Date((+start + +end) / 2) : whole ? start : (start + end) / 2;
   const [left, right] = whole ? [start - 0.5, end - 0.5] : [start, end];
@@ -15,14 +17,27 @@ const timeState = { order: "Earliest first" };
 function periodName({ start, end }) {
   if (!dated) return end - start === 1 ? `${start}` : `${start} to under ${end}`;
   const day = "%-d %b %Y";
-  const formats = { minute: `${day}, %H:%M`, hour: `${day}, %H:%M`, day, week: `Week of ${day}`, month: "%B %Y", quarter: "Q%q %Y", year: "%Y" };
-  return time.unit in formats ? d3.utcFormat(formats[time.unit])(start) : `${start.getUTCFullYear()}–${end.getUTCFullYear() - 1}`;
+  const formats = {
+    minute: `${day}, %H:%M`,
+    hour: `${day}, %H:%M`,
+    day,
+    week: `Week of ${day}`,
+    month: "%B %Y",
+    quarter: "Q%q %Y",
+    year: "%Y",
+  };
+  return time.unit in formats
+    ? d3.utcFormat(formats[time.unit])(start)
+    : `${start.getUTCFullYear()}–${end.getUTCFullYear() - 1}`;
 }
 
 // A Gaussian mean over nearby periods, weighted by their tokens. Few periods are left as they are.
-const spread = filled.length < 24 ? 1e-3 : periods.length / 55;
+const smoothed = filled.length >= 24;
+const spread = smoothed ? periods.length / 55 : 1e-3;
 const smoothing = filled.map((at) => {
-  const weights = filled.map((other) => other.tokens * Math.exp(-0.5 * ((other.place - at.place) / spread) ** 2));
+  const weights = filled.map(
+    (other) => other.tokens * Math.exp(-0.5 * ((other.place - at.place) / spread) ** 2),
+  );
   const total = d3.sum(weights);
   return weights.map((weight, index) => [index, weight / total]).filter(([, weight]) => weight > 1e-4);
 });
@@ -52,8 +67,17 @@ const timeAxis = (width) => ({
 });
 
 function sparkline(topic) {
-  const [x, y] = [d3.scaleLinear([filled[0].place, filled.at(-1).place], [0, 96]), d3.scaleLinear([0, peak(topic).smooth || 1], [26, 2])];
-  const area = d3.area((point) => x(point.place), 27, (point) => y(point.smooth)).digits(1);
+  const [x, y] = [
+    d3.scaleLinear([filled[0].place, filled.at(-1).place], [0, 96]),
+    d3.scaleLinear([0, peak(topic).smooth || 1], [26, 2]),
+  ];
+  const area = d3
+    .area(
+      (point) => x(point.place),
+      27,
+      (point) => y(point.smooth),
+    )
+    .digits(1);
   const svg = d3.create("svg").attr("class", "spark").attr("viewBox", "0 0 96 28").attr("role", "img");
   svg.attr("aria-label", `Highest around ${periodName(peak(topic))}`);
   svg.append("path").attr("d", area(series(topic)));
@@ -70,13 +94,43 @@ const trendChart = (topic, height) =>
       marginRight: 6,
       marginTop: 10,
       x: timeAxis(width),
-      y: { label: null, grid: true, ticks: height / 55, tickSize: 0, tickFormat: axisPercent, domain: [0, d3.max(series(topic), (p) => p.share) || 0.01] },
+      y: {
+        label: null,
+        grid: true,
+        ticks: height / 55,
+        tickSize: 0,
+        tickFormat: axisPercent,
+        domain: [0, d3.max(series(topic), (p) => p.share) || 0.01],
+      },
       ariaLabel: `Share of topic ${topic.number} over time, highest around ${periodName(peak(topic))}`,
       marks: [
-        Plot.rectY(series(topic), { x1: "left", x2: "right", y: "share", fill: topic.colour, fillOpacity: 0.28, inset: width / periods.length > 4 ? 0.5 : 0 }),
-        Plot.line(series(topic), { x: "middle", y: "smooth", stroke: topic.colour, strokeWidth: 2, curve: "monotone-x" }),
+        Plot.rectY(series(topic), {
+          x1: "left",
+          x2: "right",
+          y: "share",
+          fill: topic.colour,
+          fillOpacity: smoothed ? 0.28 : 0.8,
+          inset: width / periods.length > 4 ? 0.5 : 0,
+        }),
+        smoothed
+          ? Plot.line(series(topic), {
+              x: "middle",
+              y: "smooth",
+              stroke: topic.colour,
+              strokeWidth: 2,
+              curve: "monotone-x",
+            })
+          : null,
         Plot.ruleY([0], { stroke: "var(--faint)" }),
-        Plot.tip(series(topic), Plot.pointerX({ ...TIP, x: "middle", y: "share", title: (p) => `${periodName(p)}\n${percent(p.share)} of ${plural(p.documents, "document")}` })),
+        Plot.tip(
+          series(topic),
+          Plot.pointerX({
+            ...TIP,
+            x: "middle",
+            y: "share",
+            title: (p) => `${periodName(p)}\n${percent(p.share)} of ${plural(p.documents, "document")}`,
+          }),
+        ),
       ],
     }),
   );
@@ -85,14 +139,27 @@ const trendChart = (topic, height) =>
 function drawBands(shown, width) {
   const height = width < 600 ? 340 : 440;
   const floor = filled.map(() => 0);
-  const bands = d3.sort(shown, lateness).map((topic, place) => series(topic).map((point, at) => ({ ...point, shade: place % 2 ? 0.42 : 0.6, low: floor[at], high: (floor[at] += point.smooth) })));
+  const bands = d3
+    .sort(shown, lateness)
+    .map((topic, place) =>
+      series(topic).map((point, at) => ({
+        ...point,
+        shade: place % 2 ? 0.42 : 0.6,
+        low: floor[at],
+        high: (floor[at] += point.smooth),
+      })),
+    );
   const top = +d3.max(floor).toPrecision(3) || 1;
   const x = d3.scaleLinear([+filled[0].middle, +filled.at(-1).middle], [40, width - 4]);
   const labels = bands.flatMap((band) => {
     const { topic } = band[0];
     const text = clip(topic.name ?? topic.top.slice(0, width < 600 ? 1 : 2).join(", "), 24);
     const half = 3.3 * text.length + 3;
-    const edge = (side) => d3.scaleLinear(band.map((point) => x(point.middle)), band.map((point) => point[side]));
+    const edge = (side) =>
+      d3.scaleLinear(
+        band.map((point) => x(point.middle)),
+        band.map((point) => point[side]),
+      );
     const [low, high] = [edge("low"), edge("high")];
     const spots = d3.range(44 + half, width - 8 - half, 6).map((at) => {
       const across = d3.range(-1, 1.01, 0.25).map((step) => at + step * half);
@@ -112,8 +179,28 @@ function drawBands(shown, width) {
     y: { label: null, tickFormat: axisPercent, tickSize: 0, ticks: 5, domain: [0, top] },
     ariaLabel: "The shares of the largest topics over time, stacked",
     marks: [
-      Plot.areaY(points, { x: "middle", y1: "low", y2: "high", z: (p) => p.topic.number, className: "bands", fill: (p) => p.topic.colour, fillOpacity: (p) => p.shade, stroke: "var(--card)", strokeWidth: 1, curve: "monotone-x", href: (p) => address(p.topic), title: (p) => `${p.topic.number}: ${isolate(p.topic.label)}` }),
-      Plot.text(labels, { x: (label) => (dated ? new Date(label.x) : label.x), y: (label) => (label.low + label.high) / 2, text: "text", fill: "var(--ink)", fontWeight: 550, pointerEvents: "none" }),
+      Plot.areaY(points, {
+        x: "middle",
+        y1: "low",
+        y2: "high",
+        z: (p) => p.topic.number,
+        className: "bands",
+        fill: (p) => p.topic.colour,
+        fillOpacity: (p) => p.shade,
+        stroke: "var(--card)",
+        strokeWidth: 1,
+        curve: "monotone-x",
+        href: (p) => address(p.topic),
+        title: (p) => `${p.topic.number}: ${isolate(p.topic.label)}`,
+      }),
+      Plot.text(labels, {
+        x: (label) => (dated ? new Date(label.x) : label.x),
+        y: (label) => (label.low + label.high) / 2,
+        text: "text",
+        fill: "var(--ink)",
+        fontWeight: 550,
+        pointerEvents: "none",
+      }),
     ],
   });
 }
@@ -132,13 +219,32 @@ function datesNote() {
 }
 
 function overTime() {
-  if (!filled.length) return card("Topics over time", ["No document has both words and a date. ", datesNote()]);
-  if (!hasTrends) return card("Topics over time", [`All dated text falls in one period, ${periodName(filled[0])}, so there is no trend to show. `, datesNote()]);
-  const orders = { "Earliest first": lateness, "Latest first": (topic) => -lateness(topic), "Largest first": (topic) => -topic.share };
+  if (!filled.length)
+    return card("Topics over time", ["No document has both words and a date. ", datesNote()]);
+  if (!hasTrends)
+    return card("Topics over time", [
+      `All dated text falls in one period, ${periodName(filled[0])}, so there is no trend to show. `,
+      datesNote(),
+    ]);
+  const orders = {
+    "Earliest first": lateness,
+    "Latest first": (topic) => -lateness(topic),
+    "Largest first": (topic) => -topic.share,
+  };
   const grid = h("div.multiples");
   const pages = pager(grid, (topic) => h("div", topicLink(topic), trendChart(topic, 120)), 24);
-  const arrange = () => pages.show(d3.sort(topics.filter((topic) => topic.share), orders[(timeState.order = select.value)]));
-  const select = h("select", { "aria-label": "Order of the topics", onchange: arrange }, Object.keys(orders).map((name) => h("option", name)));
+  const arrange = () =>
+    pages.show(
+      d3.sort(
+        topics.filter((topic) => topic.share),
+        orders[(timeState.order = select.value)],
+      ),
+    );
+  const select = h(
+    "select",
+    { "aria-label": "Order of the topics", onchange: arrange },
+    Object.keys(orders).map((name) => h("option", name)),
+  );
   select.value = timeState.order;
   arrange();
   const shown = largest.slice(0, 24);
@@ -147,7 +253,6 @@ function overTime() {
     svg.querySelectorAll("a").forEach((link) => link.setAttribute("tabindex", -1)); // The charts below have them.
     return svg;
   });
-  const smoothed = spread > 0.01;
   const sizes = chart((width) =>
     plot({
       width,
@@ -156,12 +261,44 @@ function overTime() {
       x: timeAxis(width),
       y: { label: null, grid: true, ticks: 3, tickSize: 0, tickFormat: "~s" },
       ariaLabel: "Documents in each period",
-      marks: [Plot.rectY(periods, { x1: "left", x2: "right", y: "documents", fill: "var(--faint)", inset: width / periods.length > 4 ? 0.5 : 0, title: (p) => `${periodName(p)}: ${plural(p.documents, "document")}`, tip: TIP })],
+      marks: [
+        Plot.rectY(periods, {
+          x1: "left",
+          x2: "right",
+          y: "documents",
+          fill: "var(--faint)",
+          inset: width / periods.length > 4 ? 0.5 : 0,
+          title: (p) => `${periodName(p)}: ${plural(p.documents, "document")}`,
+          tip: TIP,
+        }),
+      ],
     }),
   );
   return [
-    card("Topics over time", [`${shown.length < topics.length ? `The ${shown.length} largest topics’ shares` : "Each topic’s share"} of the text${smoothed ? ", smoothed" : ""}. `, datesNote()], bands),
-    h("section.card", h("div.toolbar", h("div", h("h3", "Topic by topic"), note(`Bars are the share in each period${smoothed ? ", and lines are smoothed" : ""}. Each chart has its own scale.`)), select), grid, pages.button),
+    card(
+      "Topics over time",
+      [
+        `${shown.length < topics.length ? `The ${shown.length} largest topics’ shares` : "Each topic’s share"} of the text${smoothed ? ", smoothed" : ""}. `,
+        datesNote(),
+      ],
+      bands,
+    ),
+    h(
+      "section.card",
+      h(
+        "div.toolbar",
+        h(
+          "div",
+          h("h3", "Topic by topic"),
+          note(
+            `Bars are the share in each period${smoothed ? ", and lines are smoothed" : ""}. Each chart has its own scale.`,
+          ),
+        ),
+        select,
+      ),
+      grid,
+      pages.button,
+    ),
     card("Documents in each period", "A period with few documents gives a noisy share.", sizes),
   ];
 }

@@ -5,19 +5,38 @@ let relevance = 1;
 function wordsCard(topic) {
   const list = h("ol.bars.words");
   const shown = h("output");
-  const slider = h("input", { type: "range", min: 0, max: 1, step: 0.1, value: relevance, "aria-label": "Relevance: 0 favours distinctive words, 1 frequent ones", oninput: () => draw() });
+  const slider = h("input", {
+    type: "range",
+    min: 0,
+    max: 1,
+    step: 0.1,
+    value: relevance,
+    "aria-label": "Relevance: 0 favours distinctive words, 1 frequent ones",
+    oninput: () => draw(),
+  });
   function draw() {
     relevance = +slider.value;
-    const all = topic.words.map((id, place) => ({ word: words[id], inside: topic.counts[place], total: totals[id] }));
+    const all = topic.words.map((id, place) => ({
+      word: words[id],
+      inside: topic.counts[place],
+      total: totals[id],
+    }));
     const score = ({ inside, total }) => Math.log(inside + run.beta) - (1 - relevance) * Math.log(total);
     const best = d3.sort(all, (each) => -score(each)).slice(0, data.wordsShown);
-    const most = Math.min(d3.max(best, (each) => each.total), 1.4 * d3.max(best, (each) => each.inside));
+    const most = Math.min(
+      d3.max(best, (each) => each.total),
+      1.4 * d3.max(best, (each) => each.inside),
+    );
     const row = ({ word, inside, total }) =>
       h(
         "li",
         { title: `${word}: ${count(inside)} of its ${count(total)} uses are in this topic` },
         h("a", { href: "#overview", onclick: () => setQuery(word) }, h("bdi", word)),
-        h("span.track", total > most ? bar(1, ".whole.cut") : bar(total / most, ".whole"), bar(inside / most)),
+        h(
+          "span.track",
+          total > most ? bar(1, ".whole.cut") : bar(total / most, ".whole"),
+          bar(inside / most),
+        ),
         h("span.value", count(inside)),
       );
     fill(list, best.map(row));
@@ -30,41 +49,85 @@ function wordsCard(topic) {
 
 function documentsCard(topic) {
   const own = new Set(topic.words.slice(0, 40).map((id) => fold(words[id])));
-  const marked = (text) => text.split(/([\p{L}\p{M}\p{N}]+)/u).map((piece) => (own.has(fold(piece)) ? h("mark", piece) : piece));
+  const marked = (text) =>
+    text.split(/([\p{L}\p{M}\p{N}]+)/u).map((piece) => (own.has(fold(piece)) ? h("mark", piece) : piece));
   const item = ({ id, text, weight, about }) => {
-    const details = about.map((value, place) => value && h("bdi", data.about[place] === "passage" ? `passage ${value}` : value));
-    return h("li", h("div.source", h("bdi.id", id), details, h("span.value", `${d3.format(".0%")(weight)} this topic`)), text && h("blockquote", { dir: "auto" }, marked(text)));
+    const details = about.map(
+      (value, place) => value && h("bdi", data.about[place] === "passage" ? `passage ${value}` : value),
+    );
+    return h(
+      "li",
+      h("div.source", h("bdi.id", id), details, h("span.value", `${d3.format(".0%")(weight)} this topic`)),
+      text && h("blockquote", { dir: "auto" }, marked(text)),
+    );
   };
   const about = topic.documents.length ? data.noExcerpts : "No document uses this topic.";
-  return card("Most typical documents", about, h("ol.documents", d3.sort(topic.documents, (each) => -each.weight).map(item)));
+  return card(
+    "Most typical documents",
+    about,
+    h("ol.documents", d3.sort(topic.documents, (each) => -each.weight).map(item)),
+  );
 }
 
 function nearestCard(topic) {
   const row = ([number, overlap]) => h("li", topicLink(topics[number]), h("span.value", overlap.toFixed(2)));
-  const about = topic.near.length ? "By the overlap of their words, from 0 to 1." : "No other topic shares its main words.";
+  const about = topic.near.length
+    ? "By the overlap of their words, from 0 to 1."
+    : "No other topic shares its main words.";
   return card("Nearest topics", about, h("ol.links.nearest", topic.near.map(row)));
 }
 
 function topicPage(topic) {
   const step = (by, label, sign) =>
-    h("a.step", { id: label, href: address(topics.at((topic.number + by) % topics.length)), "aria-label": `${label} topic`, title: `${label} topic (${sign})` }, sign);
+    h(
+      "a.step",
+      {
+        id: label,
+        href: address(topics.at((topic.number + by) % topics.length)),
+        "aria-label": `${label} topic`,
+        title: `${label} topic (${sign})`,
+      },
+      sign,
+    );
   const facts = [
     `${percent(topic.share)} of the text`,
     `leads in ${plural(topic.leads, "document")}`,
     `exclusivity ${topic.exclusivity.toFixed(2)}`,
     topic.moved != null && `moved ${topic.moved.toFixed(2)} from the earlier model`,
   ];
-  const trend = hasTrends && topic.share > 0 && card("Over time", `Its share of the text, highest around ${periodName(peak(topic))}.`, trendChart(topic, 170));
+  const trend =
+    hasTrends &&
+    topic.share > 0 &&
+    card(
+      "Over time",
+      `Its share of the text, highest around ${periodName(peak(topic))}.`,
+      trendChart(topic, 170),
+    );
   return h(
     "div.topic",
     tint(topic),
     h(
       "div.topic-head",
       chip(topic),
-      h("div", h("h2", h("bdi", topic.label)), note(facts.filter(Boolean).join(" · ")), topic.flags.map((flag) => note(h("span.flag", flag), " ", FLAGS[flag]?.(topic)))),
+      h(
+        "div",
+        h("h2", h("bdi", topic.label)),
+        note(facts.filter(Boolean).join(" · ")),
+        topic.flags.map((flag) => note(h("span.flag", flag), " ", FLAGS[flag]?.(topic))),
+      ),
       topics.length > 1 && h("div.steps", step(-1, "Previous", "←"), step(1, "Next", "→")),
     ),
-    h("div.stack", wordsCard(topic), nearestCard(topic), groups.length > 0 && card("By group", ["Its share of the text for each ", h("bdi.column", group.column), "."], groupBars(topic))),
+    h(
+      "div.stack",
+      wordsCard(topic),
+      nearestCard(topic),
+      groups.length > 0 &&
+        card(
+          "By group",
+          ["Its share of the text for each ", h("bdi.column", group.column), "."],
+          groupBars(topic),
+        ),
+    ),
     h("div.stack", trend, documentsCard(topic)),
   );
 }
