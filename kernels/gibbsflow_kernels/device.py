@@ -57,8 +57,11 @@ class Device(Protocol):
         self, counts: Counts, totals: Array, regions: Array, alpha: Array, v_beta: float, rows: Rows
     ) -> None: ...
 
-    def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, table: Changes | None) -> None:
-        """Redraw every token once. With a table, the rows include these tokens and their moves go there."""
+    def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, table: Changes) -> None:
+        """Redraw every token once. The rows include these tokens, and their moves go to `table`."""
+
+    def fit(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int, kept: int) -> list[Array]:
+        """Sweep tokens that the rows lack. Returns each chunk's topics in the last sweeps, (kept, tokens)."""
 
     def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Counts:
         """Each chosen document's topic counts over `samples` (depth, tokens), the commonest first.

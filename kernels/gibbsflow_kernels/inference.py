@@ -8,21 +8,15 @@ from gibbsflow_kernels.layout import Array, Cells, Chunk, offsets, sweep_key, un
 from gibbsflow_kernels.table import Table
 
 BURN_IN, KEPT = 10, 20  # sweeps that are passed over, and sweeps that are averaged
-_KEYS = [sweep_key(0, sweep) for sweep in range(1 + BURN_IN + KEPT)]
+_START, _SWEEPS = sweep_key(0, 0), sweep_key(0, 1)
 EVERY_WORD = 1 << 40
 
 
 def fit(table: Table, chunks: list[Chunk], kept: int = KEPT) -> list[Array]:
     """Draw topics for documents that the table lacks. Returns each chunk's samples, (kept, tokens)."""
-    device = table.device
-    samples = [device.zeros((kept, len(chunk.words)), np.uint16) for chunk in chunks]
     for chunk in chunks:
-        device.randomise(chunk, table.size, _KEYS[0])
-    for sweep in range(BURN_IN + kept):
-        device.sample(chunks, table.rows, _KEYS[1 + sweep], None)
-        for chunk, into in zip(chunks, samples if sweep >= BURN_IN else [], strict=False):
-            into[sweep - BURN_IN] = chunk.topics
-    return samples
+        table.device.randomise(chunk, table.size, _START)
+    return table.device.fit(chunks, table.rows, _SWEEPS, BURN_IN + kept, kept)
 
 
 def _alike(device: Device, lengths: np.ndarray, words: np.ndarray) -> Batch:
@@ -39,7 +33,7 @@ def mixtures(table: Table, lengths: np.ndarray, words: np.ndarray) -> Cells:
         found.append(
             device.count_topics(device.put(np.arange(len(members))), chunk.starts, samples, table.size)
         )
-        sizes[members] = found[-1].lengths
+        sizes[members] = device.get(found[-1].lengths)
     starts = offsets(sizes)
     topics, counts = device.zeros(starts[-1], np.uint16), device.zeros(starts[-1], np.int32)
     for members, rows in zip(batch.members, found, strict=True):

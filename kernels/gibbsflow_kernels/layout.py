@@ -8,7 +8,7 @@ Array = Any  # a NumPy or a CuPy array, as the device has it
 
 MAX_TOPICS = 1 << 15
 MAX_WORD_COUNT = (1 << 31) - 1
-SLOT_GROUP = 4  # a word's region starts on a multiple of this many slots
+SLOT_GROUP = 4  # slots in a bucket of a word's hash table
 HEADER = 2  # a head starts with its cut (the regions' sizes in the low byte) and its region's start
 
 # A document of at least LENGTHS[i] tokens draws WIDTHS[i] of them at a time: never more than an eighth.
@@ -61,11 +61,12 @@ class Rows(NamedTuple):
     alias: Array  # uint32 (K, 2): Walker's table for drawing a topic in proportion to alpha
     alpha_sum: np.float32
     beta: np.float32
+    same_alpha: np.float32  # alpha if all topics share one, else 0
 
 
 def head_size(topics: int) -> int:
     """Words in a head, header included. Longer heads cost reads and save trials."""
-    return 16 if topics <= 2048 else 32
+    return 16 if topics <= 256 else 32 if topics <= 2048 else 64
 
 
 def topic_mask(topics: int) -> int:

@@ -33,8 +33,7 @@ class Table:
             device.zeros((size, 4), np.float32),
             device.zeros(1, np.float32),
             None,
-            np.float32(0),
-            np.float32(0),
+            *np.zeros(3, np.float32),
         )
 
     def build(self, priors: Priors) -> None:
@@ -45,6 +44,7 @@ class Table:
                 alias=self.device.put(priors.alias),
                 alpha_sum=np.float32(priors.alpha_sum),
                 beta=np.float32(priors.beta),
+                same_alpha=np.float32(0 if np.ptp(priors.alpha) else priors.alpha[0]),
             )
         v_beta = len(self.regions) * priors.beta
         self.device.build_rows(self.counts, self.totals, self.regions, self._alpha, v_beta, self.rows)

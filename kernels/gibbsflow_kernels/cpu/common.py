@@ -8,6 +8,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from gibbsflow_kernels.layout import SLOT_GROUP
+
 U64, F32, I64 = np.uint64, np.float32, np.int64
 GOLDEN = U64(0x9E3779B97F4A7C15)
 
@@ -44,6 +46,18 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def choose(_: Any, condition: Any, one: Any, other: Any) -> Any:
+    """`one if condition else other`, without a branch to mispredict."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading `array.flat[index]` into the cache."""
 
@@ -73,6 +87,13 @@ def document_key(sweep_key: U64, number: int) -> U64:
 def random_bits(key: U64, position: int, which: int) -> U64:
     """Each token owns 65,536 random numbers, so they can be made in any order."""
     return mix(key + U64((position << 16) + which) * GOLDEN)
+
+
+@inline
+def home_slot(topic: int, spread: int, bits: int) -> int:
+    """Where a topic's search starts in a tail of 2^bits slots: at its own slot if there is one for every
+    topic, and otherwise with the topics spread evenly. `spread` is 2^31 / K."""
+    return min(topic, (topic * spread) >> (31 - bits)) & -SLOT_GROUP
 
 
 @inline

@@ -19,6 +19,7 @@ from gibbsflow_kernels.table import LiveTable
 _SMALLEST_TASK = 4096  # tokens: less work than this is not worth a hand-over between threads
 _LARGEST_TASK = 1 << 20  # tokens: with _BATCH, bounds the memory that waiting moves take
 _BATCH = 4  # tasks for each thread before their moves are added up
+_NO_SAMPLES = np.empty((0, 0), np.uint16)
 
 
 class Cpu:
@@ -130,18 +131,28 @@ class Cpu:
         scale_topics(totals, alpha, v_beta, rows)
         self._over_words(build_rows, regions, counts, regions, rows)
 
-    def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, table: Changes | None) -> None:
-        def work(begin: int, end: int, chunk: Chunk) -> tuple[Array, Array] | None:
-            moves = sample(begin, end, chunk, rows, key, table is not None)
-            return None if table is None else counting.deal_moves(moves, self._hands)
+    def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, table: Changes) -> None:
+        def work(begin: int, end: int, chunk: Chunk) -> tuple[Array, Array]:
+            return counting.deal_moves(
+                sample(begin, end, chunk, rows, key, 1, _NO_SAMPLES, True), self._hands
+            )
 
         whole = sum(len(chunk.words) for chunk in chunks)
         tasks = [(*span, chunk) for chunk in chunks for span in self._spans(chunk.starts, whole)]
         batches = whole // (self._threads * _BATCH * _LARGEST_TASK) + 1
         for batch in range(min(batches, len(tasks))):
-            dealt = self._map(work, tasks[batch::batches])
-            if table is not None:
-                self._add_moves(dealt, table)
+            self._add_moves(self._map(work, tasks[batch::batches]), table)
+
+    def fit(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int, kept: int) -> list[Array]:
+        samples = [np.empty((kept, len(chunk.words)), np.uint16) for chunk in chunks]
+        whole = sweeps * sum(len(chunk.words) for chunk in chunks)
+        tasks = [
+            (*span, chunk, rows, key, sweeps, into, False)
+            for chunk, into in zip(chunks, samples, strict=True)
+            for span in self._spans(sweeps * chunk.starts, whole)
+        ]
+        self._map(sample, tasks)
+        return samples
 
     def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Counts:
         room = offsets(np.minimum((starts[documents + 1] - starts[documents]) * len(samples), size))

@@ -3,14 +3,27 @@
     p(k) ~ (n_dk + alpha_k) * (entry_k + beta / D_k), with the token's own count removed throughout.
 
 The head's entries, as far as they rise above the cut, are summed. All that lies below the cut is drawn
-by rejection. Indices are unsigned, which spares Numba's test for negative ones.
+by rejection. Indices are unsigned, which spares Numba's test for negative ones, and choices that are hard
+to predict are made by arithmetic.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gibbsflow_kernels.cpu.common import F32, I64, U64, as_bits, as_float, fma, inline, random_bits
+from gibbsflow_kernels.cpu.common import (
+    F32,
+    I64,
+    U64,
+    as_bits,
+    as_float,
+    choose,
+    fma,
+    home_slot,
+    inline,
+    random_bits,
+)
+from gibbsflow_kernels.cpu.vectors import BLOCK, search_bucket, weigh_block
 from gibbsflow_kernels.layout import HEADER, SLOT_GROUP, Array, Rows
 
 REJECTED, IN_HEAD = -1, -2
@@ -19,109 +32,150 @@ UNIT = F32(2.0**-32)
 LOW = 0xFFFFFFFF
 
 
+class Model(NamedTuple):
+    rows: Rows
+    mask: int
+    spread: int
+    floor: F32
+    counted: bool  # whether the rows include the tokens being drawn
+
+
 class Document(NamedTuple):
     key: U64
     first: int
     others: int  # tokens but one
     prior_cut: int  # alpha's share of the proposals, of 2^32
+    per_share: F32  # 1 / (others + the sum of alpha)
 
 
 class Token(NamedTuple):
     position: int
-    word: int
     own: int
-    counted: bool  # whether the rows include this token
-    mask: int
+    cut_and_bits: int
+    region: int
+    span: F32  # the floor, the cut and the head's share, over 2^32
 
 
 @inline
-def _above_cut(weight: F32, cut: F32) -> F32:
-    rise = weight - cut
-    return rise if rise > 0 else F32(0)
+def _cut_of(cut_and_bits: int) -> F32:
+    return as_float(np.uint32(cut_and_bits & ~255))
 
 
 @inline
-def _without_own(rows: Rows, token: Token, entry: int) -> F32:
-    weight = as_float(np.uint32(entry))
-    if not token.counted or entry == 0:
+def _without_own(model: Model, entry: int, own: int) -> F32:
+    """Negative for an entry of 0."""
+    weight, scales = as_float(np.uint32(entry)), model.rows.scales
+    if not model.counted:
         return weight
-    return (np.rint(weight * rows.scales[U64(token.own), 2]) - F32(1)) * rows.scales[U64(token.own), 1]
+    return (np.rint(weight * scales[U64(own), 2]) - F32(1)) * scales[U64(own), 1]
 
 
 @inline
-def _smoothing(rows: Rows, token: Token, topic: int) -> F32:
-    return rows.beta * rows.scales[U64(topic), U64(token.counted & (topic == token.own))]
+def _smoothing(model: Model, topic: int, own: int) -> F32:
+    return model.rows.beta * model.rows.scales[U64(topic), U64(model.counted & (topic == own))]
 
 
 @inline
-def _look_up(rows: Rows, token: Token, topic: int, above: F32) -> F32:
-    """The word's weight in a topic, or 0 if it is no more than `above`: the search stops at a smaller one."""
-    wrap = (1 << (I64(rows.heads[U64(token.word), 0]) & 15)) - 1
-    region, slot = I64(rows.heads[U64(token.word), 1]) * SLOT_GROUP, topic
+def _uniform(document: Document, position: int, which: int) -> F32:
+    return F32(I64(random_bits(document.key, position, which) >> U64(32))) * UNIT
+
+
+@inline
+def read_head(
+    model: Model,
+    document: Document,
+    position: int,
+    word: int,
+    own: int,
+    own_share: F32,
+    shares: Array,
+    sums: Array,
+) -> tuple[Token, int]:
+    """The token, and the topic that it takes if the head wins. `sums` is room for twice a head."""
+    heads, size = model.rows.heads, model.rows.heads.shape[1]
+    cut_and_bits = I64(heads[U64(word), 0])
+    cut, own_entry, total = _cut_of(cut_and_bits), 0, F32(0)
+    for at in range(0, size, BLOCK):
+        own_entry |= weigh_block(
+            heads, word * size + at, HEADER * (at == 0), model.mask, own, cut, shares, sums, at
+        )
+        for q in range(4):
+            sums[U64(size + (at >> 2) + q)] = total  # what comes before each quad
+            total += sums[U64(at + 12 + q)]
+    own_rise = as_bits(_without_own(model, own_entry, own) - cut)
+    whole = fma(own_share, as_float(np.uint32(min(max(np.int32(own_rise), 0), as_bits(F32(1))))), total)
+    span = (model.floor + cut + whole * document.per_share) * UNIT
+
+    target, quad = _uniform(document, position, FOR_HEAD) * whole, -1
+    for at in range(0, size >> 2, 4):
+        for q in range(4):
+            quad += sums[U64(size + at + q)] <= target
+    before, column, entry = sums[U64(size + quad)], (quad >> 2) * BLOCK + (quad & 3), 4 * quad
+    for c in range(3):
+        entry += before + sums[U64(column + 4 * c)] <= target
+    topic = choose(target < total, I64(heads[U64(word), U64(entry)]) & model.mask, own)
+    return Token(position, own, cut_and_bits, I64(heads[U64(word), 1]), span), topic
+
+
+@inline
+def _look_up(model: Model, token: Token, topic: int, above: F32) -> F32:
+    """The word's weight in a topic, if it is more than `above`: the search stops at a smaller entry."""
+    bits = token.cut_and_bits & 15
+    wrap, slot = (1 << bits) - 1, home_slot(topic, model.spread, bits)
     while True:
-        entry = I64(rows.tails[U64(region + (slot & wrap))])
-        if entry <= as_bits(above):
-            return F32(0)
-        if entry & token.mask == topic:
-            return _without_own(rows, token, entry) if topic == token.own else as_float(np.uint32(entry))
-        slot += 1
+        first = token.region * SLOT_GROUP + (slot & wrap)
+        entry, full = search_bucket(model.rows.tails, first, model.mask, topic, as_bits(above))
+        if not full & (entry == 0):
+            break
+        slot += SLOT_GROUP
+    own = as_bits(_without_own(model, entry, token.own))
+    return as_float(np.uint32(choose((topic == token.own) & (entry != 0), own, entry)))
 
 
 @inline
-def _sum_head(rows: Rows, token: Token, shares: Array, cut: F32, through: Array) -> F32:
-    """The head's weight. `through` gets the running sums, which leave out the token's own topic."""
-    own_share, own_entry, total = shares[U64(token.own)], 0, F32(0)
-    shares[U64(token.own)] = 0
-    for j in range(HEADER, len(through)):
-        entry = rows.heads[U64(token.word), U64(j)]
-        topic = I64(entry) & token.mask
-        own_entry |= I64(entry) if topic == token.own else 0
-        total = fma(shares[U64(topic)], _above_cut(as_float(entry), cut), total)
-        through[U64(j)] = total
-    shares[U64(token.own)] = own_share
-    return fma(own_share, _above_cut(_without_own(rows, token, own_entry), cut), total)
-
-
-@inline
-def _propose(rows: Rows, document: Document, topics: Array, position: int, bits: int) -> int:
+def _propose(model: Model, document: Document, topics: Array, position: int, bits: int) -> int:
     """A topic in proportion to n_dk + alpha_k: that of another token, or one from the alias table."""
-    spread = (bits * 0x9E3779B1) & LOW
-    if bits > document.prior_cut:
-        other = (spread * document.others) >> 32
-        return I64(topics[U64(document.first + other + (other >= position))])
-    scaled = spread * len(rows.alias)
+    spread, alias = (bits * 0x9E3779B1) & LOW, model.rows.alias
+    other = (spread * document.others) >> 32
+    theirs = I64(topics[U64(document.first + min(other + (other >= position), document.others))])
+    scaled = spread * len(alias)
     column = scaled >> 32
-    return column if scaled & LOW <= rows.alias[U64(column), 0] else I64(rows.alias[U64(column), 1])
+    if model.rows.same_alpha == 0:
+        column = choose(scaled & LOW <= alias[U64(column), 0], column, I64(alias[U64(column), 1]))
+    return choose(bits > document.prior_cut, theirs, column)
 
 
 @inline
-def _run_trials(rows: Rows, document: Document, topics: Array, token: Token, cut: F32, span: F32) -> int:
-    floor = rows.floor[0]
-    for number in range(max(len(rows.alias), 64)):
-        bits = random_bits(document.key, token.position, number)
-        height = F32(I64(bits >> U64(32))) * span
-        if height >= floor + cut:
-            return IN_HEAD
-        topic = _propose(rows, document, topics, token.position, I64(bits & U64(LOW)))
-        if height < floor:
-            if height < _smoothing(rows, token, topic):
-                return topic
-        elif height - floor < _look_up(rows, token, topic, height - floor):
-            return topic
-    return REJECTED
+def height_of(document: Document, token: Token, number: int) -> tuple[F32, int]:
+    """How high a trial falls, and the bits that propose its topic."""
+    bits = random_bits(document.key, token.position, number)
+    return F32(I64(bits >> U64(32))) * token.span, I64(bits & U64(LOW))
 
 
 @inline
-def _uniform(document: Document, token: Token, which: int) -> F32:
-    return F32(I64(random_bits(document.key, token.position, which) >> U64(32))) * UNIT
+def in_head(model: Model, token: Token, height: F32) -> bool:
+    return height >= model.floor + _cut_of(token.cut_and_bits)
 
 
 @inline
-def _draw_in_full(rows: Rows, document: Document, token: Token, shares: Array, weights: Array) -> int:
+def try_tail(model: Model, document: Document, topics: Array, token: Token, height: F32, bits: int) -> int:
+    """The outcome of a trial that fell below the head: a topic, or REJECTED."""
+    topic = _propose(model, document, topics, token.position, bits)
+    if height < model.floor:
+        return topic if height < _smoothing(model, topic, token.own) else REJECTED
+    above = height - model.floor
+    return choose(above < _look_up(model, token, topic, above), topic, REJECTED)
+
+
+@inline
+def draw_in_full(
+    model: Model, document: Document, token: Token, own_share: F32, shares: Array, weights: Array
+) -> int:
     """For a token that ran out of trials: weigh every topic, in 32 columns as a warp does."""
-    size = len(shares)
+    size = len(model.rows.alias)
     for k in range(size):
-        weights[k] = shares[k] * (_look_up(rows, token, k, F32(0)) + _smoothing(rows, token, k))
+        share = own_share if k == token.own else shares[k]
+        weights[k] = share * (_look_up(model, token, k, F32(0)) + _smoothing(model, k, token.own))
     total = F32(0)
     for lane in range(32):
         column = F32(0)
@@ -129,7 +183,7 @@ def _draw_in_full(rows: Rows, document: Document, token: Token, shares: Array, w
             column += weights[k]
         weights[size + lane] = column
         total += column
-    target, before = _uniform(document, token, FOR_FULL) * total, F32(0)
+    target, before = _uniform(document, token.position, FOR_FULL) * total, F32(0)
     for lane in range(32):
         if target < before + weights[size + lane]:
             for k in range(lane, size, 32):
@@ -138,30 +192,4 @@ def _draw_in_full(rows: Rows, document: Document, token: Token, shares: Array, w
                     return k
             break
         before += weights[size + lane]
-    return token.own
-
-
-@inline
-def draw(
-    rows: Rows,
-    document: Document,
-    topics: Array,
-    token: Token,
-    shares: Array,
-    through: Array,
-    weights: Array,
-) -> int:
-    """A token's new topic. `shares` is n_dk + alpha_k without it; the last two are room to work in."""
-    cut = as_float(np.uint32(I64(rows.heads[U64(token.word), 0]) & ~255))
-    head = _sum_head(rows, token, shares, cut, through)
-    span = (rows.floor[0] + cut + head / (F32(document.others) + rows.alpha_sum)) * UNIT
-    outcome = _run_trials(rows, document, topics, token, cut, span)
-    if outcome >= 0:
-        return outcome
-    if outcome == REJECTED:
-        return _draw_in_full(rows, document, token, shares, weights)
-    target = _uniform(document, token, FOR_HEAD) * head
-    for j in range(HEADER, len(through)):
-        if target < through[U64(j)]:
-            return I64(rows.heads[U64(token.word), U64(j)]) & token.mask
     return token.own

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gibbsflow_kernels.cpu.common import F32, I64, U64, as_bits, bit_length, kernel
+from gibbsflow_kernels.cpu.common import F32, I64, U64, as_bits, bit_length, home_slot, kernel
 from gibbsflow_kernels.layout import HEADER, SLOT_GROUP, Array, Counts, Rows
 
 
@@ -15,11 +15,11 @@ def scale_topics(totals: Array, alpha: Array, v_beta: float, rows: Rows) -> None
 @kernel
 def build_rows(begin: int, end: int, counts: Counts, regions: Array, rows: Rows) -> None:
     size, entries = len(rows.alias), rows.heads.shape[1] - HEADER
-    mask = (1 << bit_length(size - 1)) - 1
+    mask, spread = (1 << bit_length(size - 1)) - 1, (1 << 31) // size
     largest = np.empty(entries + 1, np.int64)  # in falling order: the head, then the entry that sets the cut
     for word in range(begin, end):
         region, length = I64(regions[word, 0]) * SLOT_GROUP, I64(counts.lengths[word])
-        wanted = bit_length(max(length * 3 // 2, 63) if length > entries else length * 2)
+        wanted = bit_length(max(length * 3 // 2, 63) if length > entries else length * 2 | 2)
         bits = min(I64(regions[word, 1]), wanted)
         wrap = (1 << bits) - 1
         for slot in range(min(wrap + 1, size)):
@@ -38,8 +38,8 @@ def build_rows(begin: int, end: int, counts: Counts, regions: Array, rows: Rows)
                     largest[U64(j)] = largest[U64(j - 1)]
                     j -= 1
                 largest[U64(j)] = entry
-            # Larger entries stay nearer their home slot, whatever the order in which they arrive.
-            slot = topic
+            # Larger entries stay nearer their home bucket, whatever the order in which they arrive.
+            slot = topic if wrap + 1 >= size else home_slot(topic, spread, bits)
             while entry:
                 found = I64(rows.tails[U64(region + (slot & wrap))])
                 rows.tails[U64(region + (slot & wrap))] = max(found, entry)

@@ -1,62 +1,223 @@
-"""One sweep over a run of documents: `width` tokens are drawn, then the document takes their changes."""
+"""Sweeps over a run of documents: `width` tokens are drawn, then the document takes their changes.
+
+A round's tokens do not depend on each other, so each stage runs over all of them, and their loads overlap.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from gibbsflow_kernels.cpu.common import F32, I64, U64, bit_length, document_key, inline, kernel, prefetch
-from gibbsflow_kernels.cpu.draw import LOW, UNIT, Document, Token, draw
+from gibbsflow_kernels.cpu.common import (
+    F32,
+    I64,
+    U64,
+    as_bits,
+    as_float,
+    bit_length,
+    choose,
+    document_key,
+    inline,
+    kernel,
+    prefetch,
+)
+from gibbsflow_kernels.cpu.draw import (
+    LOW,
+    REJECTED,
+    UNIT,
+    Document,
+    Model,
+    Token,
+    draw_in_full,
+    height_of,
+    in_head,
+    read_head,
+    try_tail,
+)
 from gibbsflow_kernels.layout import Array, Chunk, Rows
+
+_STRAGGLERS = 2  # so few waiting tokens finish their trials one by one
+POSITION, OWN, CUT_AND_BITS, REGION, SPAN, DRAWN, HEIGHT, BITS = range(8)
+
+
+class Desk(NamedTuple):
+    """A thread's room to work in."""
+
+    n_dk: Array
+    alpha: Array
+    shares: Array  # n_dk + alpha
+    tokens: Array  # uint32 (width, 8): a round's tokens, in the columns named above
+    waiting: Array  # which of them have yet to be drawn
+    sums: Array
 
 
 @inline
-def _move(n_dk: Array, shares: Array, rows: Rows, topic: int, amount: int) -> None:
-    n_dk[U64(topic)] += amount
-    shares[U64(topic)] = F32(n_dk[U64(topic)]) + rows.scales[U64(topic), 3]
+def _token(desk: Desk, member: U64) -> Token:
+    row = desk.tokens
+    header = I64(row[member, CUT_AND_BITS]), I64(row[member, REGION])
+    return Token(I64(row[member, POSITION]), I64(row[member, OWN]), *header, as_float(row[member, SPAN]))
+
+
+@inline
+def _share_without(desk: Desk, own: int) -> F32:
+    return F32(desk.n_dk[U64(own)] - 1) + desk.alpha[U64(own)]
+
+
+@inline
+def _move(desk: Desk, topic: int, amount: int) -> None:
+    desk.n_dk[U64(topic)] += amount
+    desk.shares[U64(topic)] = F32(desk.n_dk[U64(topic)]) + desk.alpha[U64(topic)]
+
+
+@inline
+def _count(desk: Desk, topics: Array, first: int, last: int, amount: int) -> None:
+    """Bring a document in, or take it out."""
+    if len(desk.n_dk) > 8 * (last - first):
+        for i in range(first, last):
+            _move(desk, I64(topics[U64(i)]), amount)
+    elif amount > 0:
+        for i in range(first, last):
+            desk.n_dk[topics[U64(i)]] += 1
+        for k in range(len(desk.n_dk)):
+            desk.shares[U64(k)] = F32(desk.n_dk[U64(k)]) + desk.alpha[U64(k)]
+    else:
+        for k in range(len(desk.n_dk)):
+            desk.n_dk[U64(k)], desk.shares[U64(k)] = 0, desk.alpha[U64(k)]
+
+
+@inline
+def _queue(
+    model: Model, document: Document, desk: Desk, member: U64, token: Token, number: int, waiting: int
+) -> int:
+    """Throw a token's next trial, and keep it waiting unless the head wins. Returns how many wait."""
+    height, bits = height_of(document, token, number)
+    desk.tokens[member, HEIGHT], desk.tokens[member, BITS] = as_bits(height), bits
+    desk.waiting[U64(waiting)] = member
+    return waiting + (not in_head(model, token, height))
+
+
+@inline
+def _read_heads(model: Model, document: Document, desk: Desk, chunk: Chunk, round: int, rounds: int) -> int:
+    """A round's tokens lie far apart, so that neighbours, which share topics most, see each other."""
+    heads, row, waiting, member = model.rows.heads, desk.tokens, 0, U64(0)
+    position = round
+    while position <= document.others:
+        i = document.first + position
+        coming = I64(chunk.words[U64(min(i + 1, len(chunk.words) - 1))]) * heads.shape[1]
+        prefetch(heads, coming)
+        prefetch(heads, coming + heads.shape[1] - 1)
+        word, own = I64(chunk.words[U64(i)]), I64(chunk.topics[U64(i)])
+        token, topic = read_head(
+            model, document, position, word, own, _share_without(desk, own), desk.shares, desk.sums
+        )
+        row[member, POSITION], row[member, OWN], row[member, DRAWN] = position, own, topic
+        row[member, CUT_AND_BITS], row[member, REGION] = token.cut_and_bits, token.region
+        row[member, SPAN] = as_bits(token.span)
+        waiting = _queue(model, document, desk, member, token, 0, waiting)
+        position, member = position + rounds, member + U64(1)
+    return waiting
+
+
+@inline
+def _run_trials(model: Model, document: Document, desk: Desk, topics: Array, waiting: int) -> None:
+    """Each waiting token has thrown a trial that fell below the head."""
+    row, number, limit = desk.tokens, 1, max(len(desk.n_dk), 64)
+    while waiting > _STRAGGLERS and number < limit:
+        still = 0
+        for j in range(waiting):
+            member = U64(desk.waiting[U64(j)])
+            token = _token(desk, member)
+            topic = try_tail(
+                model, document, topics, token, as_float(row[member, HEIGHT]), I64(row[member, BITS])
+            )
+            row[member, DRAWN] = choose(topic == REJECTED, I64(row[member, DRAWN]), topic)
+            still = choose(
+                topic == REJECTED, _queue(model, document, desk, member, token, number, still), still
+            )
+        waiting, number = still, number + 1
+
+    for j in range(waiting):
+        member = U64(desk.waiting[U64(j)])
+        token, height, bits = _token(desk, member), as_float(row[member, HEIGHT]), I64(row[member, BITS])
+        for following in range(number, limit + 1):
+            topic = try_tail(model, document, topics, token, height, bits)
+            if topic == REJECTED and following == limit:
+                topic = draw_in_full(
+                    model, document, token, _share_without(desk, token.own), desk.shares, desk.sums
+                )
+            if topic != REJECTED:
+                row[member, DRAWN] = topic
+                break
+            height, bits = height_of(document, token, following)
+            if in_head(model, token, height):
+                break
+
+
+@inline
+def _take_changes(desk: Desk, chunk: Chunk, first: int, members: int, moves: Array, moved: int) -> int:
+    """Returns how many `moves` there are now."""
+    row, before = desk.tokens, moved
+    for member in range(members):
+        i, old, new = (
+            first + row[U64(member), POSITION],
+            I64(row[U64(member), OWN]),
+            I64(row[U64(member), DRAWN]),
+        )
+        chunk.topics[U64(i)] = new
+        moves[U64(moved)] = I64(chunk.words[U64(i)]) << 32 | old << 16 | new
+        moved += old != new
+    for j in range(before, moved):
+        _move(desk, (moves[U64(j)] >> 16) & 0xFFFF, -1)
+        _move(desk, moves[U64(j)] & 0xFFFF, 1)
+    return moved
 
 
 @kernel
-def sample(begin: int, end: int, chunk: Chunk, rows: Rows, sweep_key: U64, counted: bool) -> Array:
-    """Resample documents `begin` to `end`. Returns the moves, each word << 32 | old << 16 | new."""
-    size, head_size = len(rows.alias), rows.heads.shape[1]
-    mask = (1 << bit_length(size - 1)) - 1
-    n_dk, shares = np.zeros(size, np.int32), np.empty(size, np.float32)
+def sample(
+    begin: int, end: int, chunk: Chunk, rows: Rows, key: U64, sweeps: int, samples: Array, counted: bool
+) -> Array:
+    """Sweep documents `begin` to `end` so many times, and keep the last sweeps' topics in `samples`.
+
+    If the rows count these tokens, returns the moves, each word << 32 | old << 16 | new.
+    """
+    size = len(rows.alias)
+    model = Model(rows, (1 << bit_length(size - 1)) - 1, (1 << 31) // size, rows.floor[0], counted)
+    desk = Desk(
+        np.zeros(size, np.int32),
+        np.empty(size, np.float32),
+        np.zeros(model.mask + 1, np.float32),  # a head's header is read as a topic too, and weighs nothing
+        np.empty((chunk.width, 8), np.uint32),
+        np.empty(chunk.width + 1, np.uint32),
+        np.empty(size + 2 * rows.heads.shape[1], np.float32),
+    )
     for k in range(size):
-        _move(n_dk, shares, rows, k, 0)
-    through, weights = np.empty(head_size, np.float32), np.empty(size + 32, np.float32)
-    drawn, topics = np.empty(chunk.width, np.int64), chunk.topics
-    moves, moved = np.empty(chunk.starts[end] - chunk.starts[begin] + 1, np.int64), 0
+        desk.alpha[k] = desk.shares[k] = rows.scales[k, 3]
+    moves, moved = (
+        np.empty((chunk.starts[end] - chunk.starts[begin]) * counted + chunk.width + 1, np.int64),
+        0,
+    )
 
     for d in range(begin, end):
         first, last = chunk.starts[d], chunk.starts[d + 1]
-        length = last - first
-        prior_share = rows.alpha_sum / (F32(length - 1) + rows.alpha_sum)
-        key = document_key(sweep_key, chunk.numbers[d])
-        document = Document(key, first, length - 1, min(I64(prior_share / UNIT), LOW))
-        for i in range(first, last):
-            _move(n_dk, shares, rows, I64(topics[U64(i)]), 1)
-
-        # A round's tokens lie far apart, so that neighbours, which share topics most, see each other.
-        rounds = (length + chunk.width - 1) // chunk.width
-        for round in range(rounds):
-            members = (length - round + rounds - 1) // rounds
-            for member in range(members):
-                i = first + member * rounds + round
-                prefetch(rows.heads, I64(chunk.words[U64(min(i + 1, last - 1))]) * head_size)
-                prefetch(rows.heads, I64(chunk.words[U64(min(i + 1, last - 1))]) * head_size + head_size - 1)
-                own = I64(topics[U64(i)])
-                token = Token(i - first, I64(chunk.words[U64(i)]), own, counted, mask)
-                share = shares[U64(own)]
-                shares[U64(own)] = F32(n_dk[U64(own)] - 1) + rows.scales[U64(own), 3]
-                drawn[U64(member)] = draw(rows, document, topics, token, shares, through, weights)
-                shares[U64(own)] = share
-            for member in range(members):
-                i = first + member * rounds + round
-                old, new = I64(topics[U64(i)]), drawn[U64(member)]
-                topics[U64(i)] = new
-                _move(n_dk, shares, rows, old, -1)
-                _move(n_dk, shares, rows, new, 1)
-                moves[U64(moved)] = I64(chunk.words[U64(i)]) << 32 | old << 16 | new
-                moved += old != new
-
-        for i in range(first, last):
-            _move(n_dk, shares, rows, I64(topics[U64(i)]), -1)
+        others, rounds = last - first - 1, (last - first + chunk.width - 1) // chunk.width
+        per_share = F32(1) / (F32(others) + rows.alpha_sum)
+        prior_cut = min(I64(rows.alpha_sum * per_share / UNIT), LOW) if others else LOW
+        _count(desk, chunk.topics, first, last, 1)
+        for sweep in range(sweeps):
+            document = Document(
+                document_key(key + U64(sweep), chunk.numbers[d]), first, others, prior_cut, per_share
+            )
+            for round in range(rounds):
+                _run_trials(
+                    model,
+                    document,
+                    desk,
+                    chunk.topics,
+                    _read_heads(model, document, desk, chunk, round, rounds),
+                )
+                members = np.uint32(others - round) // np.uint32(rounds) + 1
+                moved = _take_changes(desk, chunk, first, I64(members), moves, moved) * counted
+            if sweep >= sweeps - len(samples):
+                for i in range(first, last):
+                    samples[U64(sweeps - 1 - sweep), U64(i)] = chunk.topics[U64(i)]
+        _count(desk, chunk.topics, first, last, -1)
     return moves[:moved]

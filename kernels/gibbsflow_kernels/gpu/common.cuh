@@ -6,8 +6,7 @@ typedef unsigned long long u64;
 typedef long long i64;
 
 constexpr u32 ALL = 0xffffffffu;
-constexpr int SLOT_GROUP = 4;
-constexpr int HEADER = 2;
+enum : u32 { SLOT_GROUP = 4, HEADER = 2 };
 constexpr u64 GOLDEN = 0x9E3779B97F4A7C15ull;
 
 struct Chunk {
@@ -31,7 +30,7 @@ struct Rows {
     float4* scales;  // x: 1 / D, y: 1 / (D - 1), z: D, w: alpha
     float* floor;
     const uint2* alias;
-    float alpha_sum, beta;
+    float alpha_sum, beta, same_alpha;
 };
 
 extern __shared__ uint4 shared_memory[];
@@ -72,6 +71,12 @@ __device__ __forceinline__ T warp_sum(T x) {
 }
 
 __device__ __forceinline__ u32 topic_mask(int K) { return (1u << (32 - __clz(K - 1))) - 1; }
+
+// Where a topic's search starts in a tail of 2^bits slots: at its own slot if there is one for every topic,
+// and otherwise with the topics spread evenly. `spread` is 2^31 / K.
+__device__ __forceinline__ u32 home_slot(u32 topic, u32 spread, u32 bits) {
+    return min(topic, topic * spread >> (31 - bits)) & ~(SLOT_GROUP - 1);
+}
 
 // Adds to one cell of a word's region. A region of K slots or more holds plain counts, by topic; a
 // smaller one is a hash table of count << 16 | topic + 1.

@@ -17,10 +17,14 @@ extern "C" __global__ void add_cells(i64 words, Counts cells, const uint2* regio
     }
 }
 
-// Counts each word's non-zero cells. Given room for them, it also moves them there and adds to `totals`.
+// Counts each word's non-zero cells. Given room for them, it also moves them there and adds to `totals`,
+// by way of shared memory for the first `gathered` topics: all warps adding to so few addresses would queue.
 extern "C" __global__ void take_cells(
-    i64 words, Counts cells, const uint2* regions, u32* changes, int K, u64* totals) {
-    constexpr int IN_FLIGHT = 4;
+    i64 words, Counts cells, const uint2* regions, u32* changes, int K, u64* totals, int gathered) {
+    constexpr int IN_FLIGHT = 4, SMALL = 1 << 8;  // a block has too few words for small counts to overflow
+    int* sums = (int*)shared_memory;
+    for (int k = threadIdx.x; k < gathered; k += blockDim.x) sums[k] = 0;
+    __syncthreads();
     for (i64 w = thread_id() / 32; w < words; w += grid_threads() / 32) {
         const uint2 region = regions[w];
         u32* slots = changes + (i64)region.x * SLOT_GROUP;
@@ -45,11 +49,15 @@ extern "C" __global__ void take_cells(
                     const i64 at = first + length + __popc(present & lanes_below());
                     cells.topics[at] = topic;
                     cells.counts[at] = count;
-                    if (totals) atomicAdd(totals + topic, (u64)count);
+                    if (topic < gathered && abs(count) < SMALL) atomicAdd(sums + topic, count);
+                    else atomicAdd(totals + topic, (u64)count);
                 }
                 length += __popc(present);
             }
         }
         if (lane_id() == 0) cells.lengths[w] = length;
     }
+    __syncthreads();
+    for (int k = threadIdx.x; k < gathered; k += blockDim.x)
+        if (sums[k]) atomicAdd(totals + k, (u64)sums[k]);
 }

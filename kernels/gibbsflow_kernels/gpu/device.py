@@ -8,9 +8,9 @@ import cupy as cp
 import cupyx
 import numpy as np
 
-from gibbsflow_kernels.gpu.launch import kernel, launch
+from gibbsflow_kernels.gpu.launch import kernel, launch, struct
 from gibbsflow_kernels.gpu.plan import plan
-from gibbsflow_kernels.layout import WIDTHS, Array, Changes, Chunk, Counts, Rows, head_size, offsets
+from gibbsflow_kernels.layout import WIDTHS, Array, Changes, Chunk, Counts, Rows, offsets
 
 _THREADS = 256
 _STREAMS = 4  # chunks in flight: one copying in, one sampling, one copying out, and one of long documents
@@ -29,9 +29,9 @@ class Gpu:
         blocks = min(-(-items * lanes // _THREADS), self._processors * 16)
         launch(kernel(file, name), blocks, _THREADS, items, *arguments, shared=shared)
 
-    def _over_words(self, name: str, cells: Counts, table: Changes, *arguments: Any) -> None:
+    def _over_words(self, name: str, cells: Counts, table: Changes, *arguments: Any, shared: int = 0) -> None:
         tables = table.regions, table.changes, np.int32(table.size)
-        self._launch("counts.cu", name, len(table.regions), 32, cells, *tables, *arguments)
+        self._launch("counts.cu", name, len(table.regions), 32, cells, *tables, *arguments, shared=shared)
 
     def warm_up(self, size: int) -> None:
         def compile_one(file: str, name: str) -> None:
@@ -39,7 +39,7 @@ class Gpu:
                 kernel(file, name)
 
         device = cp.cuda.Device()
-        names = {plan(size, head_size(size), int(width), self._shared_memory).name for width in WIDTHS}
+        names = {plan(size, int(width), True, self._shared_memory).name for width in WIDTHS}
         files = ["counts.cu", "rows.cu", "documents.cu", *["sample.cu"] * len(names)]
         with ThreadPoolExecutor(len(files)) as pool:
             list(pool.map(compile_one, files, ["add_cells", "build_rows", "score", *names]))
@@ -96,12 +96,13 @@ class Gpu:
 
     def count_cells(self, table: Changes) -> np.ndarray:
         lengths = cp.empty(len(table.regions), np.int32)
-        self._over_words("take_cells", Counts(None, lengths, None, None), table, None)
+        self._over_words("take_cells", Counts(None, lengths, None, None), table, None, np.int32(0))
         return lengths.get()
 
     def take_cells(self, table: Changes, into: Counts) -> Array:
         totals = cp.zeros(table.size, np.int64)
-        self._over_words("take_cells", into, table, totals)
+        gathered = table.size if table.size <= 4096 else 0
+        self._over_words("take_cells", into, table, totals, np.int32(gathered), shared=4 * gathered)
         return totals
 
     def build_rows(
@@ -112,23 +113,30 @@ class Gpu:
         shape = np.int32(len(totals)), np.int32(rows.heads.shape[1])
         self._launch("rows.cu", "build_rows", len(regions), 32, counts, regions, rows, *shape)
 
-    def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, table: Changes | None) -> None:
-        size, changes = len(rows.alias), None if table is None else table.changes
-        claimed = cp.zeros(len(chunks), np.int32)
+    def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, table: Changes) -> None:
+        self._sweep(chunks, rows, key, [(None, 1, 0, 0)] * len(chunks), table.changes)
+
+    def fit(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int, kept: int) -> list[Array]:
+        samples = [cp.empty((kept, len(chunk.words)), np.uint16) for chunk in chunks]
+        self._sweep(chunks, rows, key, [(into, sweeps, *into.shape) for into in samples], None)
+        return samples
+
+    def _sweep(
+        self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: list[tuple], changes: Array
+    ) -> None:
+        size, claimed, packed_rows = len(rows.alias), cp.zeros(len(chunks), np.int32), struct(rows)
         for number, chunk in enumerate(chunks):
-            shape = plan(size, rows.heads.shape[1], chunk.width, self._shared_memory)
+            shape = plan(size, chunk.width, bool(rows.same_alpha), self._shared_memory)
             documents = len(chunk.numbers)
-            blocks = min(
-                -(-documents // (shape.teams * shape.together)), self._processors * 2048 // shape.threads
-            )
+            resident_blocks = self._processors * 2048 // shape.threads
             with self._streams[number % _STREAMS] as stream:
                 resident = self.fetch(chunk)
                 launch(
                     kernel("sample.cu", shape.name),
-                    blocks,
+                    min(-(-documents // (shape.teams * shape.together)), resident_blocks),
                     shape.threads,
-                    *(np.int32(documents), resident, rows, np.int32(size), key, changes),
-                    *(np.int32(shape.together), np.int32(shape.quads), claimed[number:]),
+                    *(np.int32(documents), resident, packed_rows, np.int32(size), key, sweeps[number]),
+                    *(changes, np.int32(shape.together), np.int32(shape.quads), claimed[number:]),
                     shared=shape.shared,
                 )
                 if resident is not chunk:

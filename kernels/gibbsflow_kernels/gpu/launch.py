@@ -34,6 +34,7 @@ def struct(fields: tuple) -> np.ndarray:
         for field in fields
     ]
     raw = b"".join(field.tobytes() for field in packed)
+    raw += bytes(-len(raw) % 8)
     return np.frombuffer(raw, [("bytes", np.uint8, len(raw))])
 
 

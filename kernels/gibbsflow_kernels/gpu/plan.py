@@ -3,7 +3,9 @@
 from functools import cache
 from typing import NamedTuple
 
-_RESERVED = 2048  # bytes of a block's shared memory that the kernel and the driver keep
+from gibbsflow_kernels.layout import head_size
+
+_RESERVED = 6400  # bytes of a block's shared memory that the kernel and the driver keep
 
 
 class Plan(NamedTuple):
@@ -16,23 +18,26 @@ class Plan(NamedTuple):
 
 
 @cache
-def plan(topics: int, head_size: int, width: int, shared_memory: int) -> Plan:
+def plan(topics: int, width: int, same_alpha: bool, shared_memory: int) -> Plan:
     """Fit as many documents as possible into a multiprocessor that has `shared_memory` bytes."""
     team, count = ("BLOCK", 4) if width > 32 else ("WARP", 2) if width == 32 else ("PART_OF_WARP", 1)
-    quads, alpha = -(-topics * count // 16), -(-topics // 4) * 16
-    room = shared_memory - _RESERVED
-    if 3 * alpha > room:
-        alpha = 0  # better read from global memory than displacing documents
-    fit = (room - alpha) // (16 * quads)
+    quads, room = -(-topics * count // 16), shared_memory - _RESERVED
+    alpha = -(-topics // 4) * 16
+    if topics > 2048 and (same_alpha or 4 * alpha > room):
+        alpha = 0  # not needed, or better read from global memory than displacing documents
     if team == "BLOCK":
         threads, teams, together = width, 1, 1
     else:
-        together = max(1, min(32 // width, fit // 8))
-        warps = fit // together
+        together = max(1, min(32 // width, (room - alpha) // (8 * 16 * quads)))
+        warps = (room - alpha) // (16 * quads * together)
         teams = 8 if warps >= 40 else min(warps, 32)
         threads = 32 * teams
-    name = f"sample<{head_size}, {team}, u{8 * count}, {'true' if alpha else 'false'}>"
-    return Plan(name, threads, together, teams, quads, alpha + 16 * quads * together * teams)
+    # Where few warps fit, each has registers to spare, and must keep more loads in flight itself.
+    tries, most_threads = (2, 512) if team != "BLOCK" and warps <= 16 else (1, 1024)
+    parameters = head_size(topics), tries, most_threads, team, f"u{8 * count}", str(alpha > 0).lower()
+    name = f"sample<{', '.join(map(str, parameters))}>"
+    shared = alpha + 16 * quads * together * teams
+    return Plan(name, threads, together, teams, quads, shared)
 
 
 def most_topics(shared_memory: int) -> int:

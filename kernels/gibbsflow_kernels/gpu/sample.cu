@@ -1,6 +1,8 @@
-// One sweep over a chunk. A team of lanes takes a document and draws a token in each lane, round after
+// Sweeps over a chunk. A team of lanes takes a document and draws a token in each lane, round after
 // round. The document's topic counts live in shared memory and take each round's changes before the next.
 #include "draw.cuh"
+#include "head.cuh"
+#include "tail.cuh"
 
 enum Team { PART_OF_WARP, WARP, BLOCK };
 
@@ -26,72 +28,90 @@ __device__ __forceinline__ int claim_documents(int* next, int amount) {
     return claimed;
 }
 
-// Shared memory holds alpha (if SHARE_ALPHA), then `together` documents' counts for each team, each
-// `quads` times 16 bytes. `changes` is null when the rows do not include these tokens.
-template <int HEAD, Team TEAM, typename Count, bool SHARE_ALPHA>
-__global__ void __launch_bounds__(1024) sample(
-    int documents, Chunk chunk, Rows rows, int K, u64 sweep_key, u32* changes, int together, int quads, int* next) {
-    __shared__ u8 rosters[1024];
+// How many sweeps to make, and where the topics of the last `kept` go: (kept, tokens), the last first.
+struct Sweeps {
+    u16* samples;
+    i64 count, kept, tokens;
+};
+
+// Shared memory holds alpha (if SHARE_ALPHA), then `together` documents' counts for each team, each `quads`
+// times 16 bytes. `changes` is null when the rows do not include these tokens.
+template <int HEAD, int TRIES, int THREADS, Team TEAM, typename Count, bool SHARE_ALPHA>
+__global__ void __launch_bounds__(THREADS) sample(
+    int documents, Chunk chunk, Rows rows, int K, u64 key, Sweeps sweeps, u32* changes, int together, int quads,
+    int* next) {
+    __shared__ u32 own_entries[THREADS / 32][32];
+    __shared__ u8 rosters[THREADS / 32][32];
+    constexpr int IN_FLIGHT = THREADS < 1024 ? HEAD / 4 : 4;  // as registers allow
     float* alpha = (float*)shared_memory;
     for (int k = threadIdx.x; SHARE_ALPHA && k < K; k += blockDim.x) alpha[k] = rows.scales[k].w;
     __syncthreads();
     const Model model = {
-        rows, SHARE_ALPHA ? alpha : &rows.scales->w, SHARE_ALPHA ? 1 : 4, K, topic_mask(K), *rows.floor, changes != 0};
+        rows, SHARE_ALPHA ? alpha : &rows.scales->w, SHARE_ALPHA ? 1 : 4, K, topic_mask(K), (1u << 31) / K,
+        *rows.floor, changes != 0};
 
-    const int width = TEAM == WARP ? 32 : chunk.width;
-    const int member = threadIdx.x & (width - 1), seat = TEAM == PART_OF_WARP ? lane_id() / width : 0;
+    const int width = TEAM == WARP ? 32 : chunk.width, warp = threadIdx.x / 32;
+    const int member = threadIdx.x & (width - 1), shift = __ffs(width) - 1;
     uint4* tables = shared_memory + (SHARE_ALPHA ? (K + 3) / 4 : 0);
-    if (TEAM != BLOCK) tables += threadIdx.x / 32 * together * quads;
-    Count* n_dk = (Count*)(tables + seat * quads);
+    if (TEAM != BLOCK) tables += warp * together * quads;
+    const auto counts_of = [&](int lane) {
+        return (Count*)(tables + (TEAM == PART_OF_WARP ? min(lane >> shift, together - 1) * quads : 0));
+    };
+    Count* n_dk = counts_of(lane_id());
+    const int seat = TEAM == PART_OF_WARP ? lane_id() >> shift : 0;
 
     for (int claimed; (claimed = claim_documents<TEAM>(next, together)) < documents;) {
         const bool seated = seat < together && claimed + seat < documents;
         const int d = seated ? claimed + seat : claimed;
         const i64 first = chunk.starts[d];
         const u32 length = seated ? chunk.starts[d + 1] - first : 0;
-        const u32 rounds = (length + width - 1) / width;
-        const float prior_share = rows.alpha_sum / ((float)(length - 1) + rows.alpha_sum);
-        const Document document = {
-            document_key(sweep_key, chunk.numbers[d]), first, length - 1, __float2uint_rz(prior_share / UNIT)};
+        const u32 rounds = (length + width - 1) >> shift;
+        const float per_share = 1.0f / ((float)(length - 1) + rows.alpha_sum);
+        const u32 prior_cut = length > 1 ? __float2uint_rz(rows.alpha_sum * per_share * 4294967296.0f) : ALL;
+        Document document = {0, chunk.topics + first, length - 1, prior_cut};
 
         if (TEAM == BLOCK) for (int j = threadIdx.x; j < quads; j += width) tables[j] = uint4{};
         else for (int j = lane_id(); j < together * quads; j += 32) tables[j] = uint4{};
         sync_team<TEAM>();  // cleared, then counted
-        for (u32 i = member; i < length; i += width) add_to_count(n_dk, chunk.topics[first + i], 1);
+        for (u32 i = member; i < length; i += width) add_to_count(n_dk, document.topics[i], 1);
         sync_team<TEAM>();
 
         // The longest document comes first, so lane 0 has the most rounds.
         const u32 most_rounds = TEAM == PART_OF_WARP ? __shfl_sync(ALL, rounds, 0) : rounds;
-        for (u32 round = 0; round < most_rounds; round++) {
-            Token token = {member * rounds + round};
-            const bool live = round < rounds && token.position < length;
-            u32 topic = 0;
-            if (live) {
-                token.own = chunk.topics[first + token.position];
-                topic = read_head<HEAD>(model, document, n_dk, chunk.words[first + token.position], token);
-            }
-            u8* roster = rosters + threadIdx.x / 32 * 32;
-            const int outcome = run_trials<TEAM != PART_OF_WARP>(model, document, chunk.topics, token, live, roster);
-            if (outcome >= 0) topic = outcome;
-            for (u32 stuck = __ballot_sync(ALL, outcome == REJECTED); stuck; stuck &= stuck - 1) {
-                const int owner = __ffs(stuck) - 1;
-                const Count* theirs = (const Count*)(tables + __shfl_sync(ALL, seat, owner) * quads);
-                const u32 drawn = draw_in_full(model, from_lane(document.key, owner), theirs, from_lane(token, owner));
-                if (lane_id() == owner) topic = drawn;
-            }
-
-            sync_team<TEAM>();  // every draw of the round has seen the same document
-            if (topic != token.own) {
-                chunk.topics[first + token.position] = topic;
-                add_to_count(n_dk, token.own, -1);
-                add_to_count(n_dk, topic, 1);
-                if (changes) {
-                    u32* region = changes + (i64)token.region * SLOT_GROUP;
-                    add_to_cell(region, token.cut_and_bits >> 4 & 15, K, token.own, -1);
-                    add_to_cell(region, token.cut_and_bits >> 4 & 15, K, topic, 1);
+        for (int sweep = 0; sweep < (int)sweeps.count; sweep++) {
+            document.key = document_key(key + sweep, chunk.numbers[d]);
+            for (u32 round = 0; round < most_rounds; round++) {
+                Token token = {member * rounds + round};
+                const bool live = round < rounds && token.position < length;
+                const u32 word = live ? chunk.words[first + token.position] : 0;
+                token.own = live ? document.topics[token.position] : 0;
+                u32 topic = read_heads<HEAD, IN_FLIGHT>(
+                    model, document.key, per_share, counts_of, word, token, own_entries[warp]);
+                const int outcome = run_trials<TRIES, TEAM != PART_OF_WARP>(model, document, token, live, rosters[warp]);
+                if (outcome >= 0) topic = outcome;
+                for (u32 stuck = __ballot_sync(ALL, outcome == REJECTED); stuck; stuck &= stuck - 1) {
+                    const int owner = __ffs(stuck) - 1;
+                    const u64 theirs = from_lane(document.key, owner);
+                    const u32 drawn = draw_in_full(model, theirs, counts_of(owner), from_lane(token, owner));
+                    if (lane_id() == owner) topic = drawn;
                 }
+
+                sync_team<TEAM>();  // every draw of the round has seen the same document
+                if (live && topic != token.own) {
+                    document.topics[token.position] = topic;
+                    add_to_count(n_dk, token.own, -1);
+                    add_to_count(n_dk, topic, 1);
+                    if (changes) {
+                        u32* region = changes + (i64)token.region * SLOT_GROUP;
+                        add_to_cell(region, token.cut_and_bits >> 4 & 15, K, token.own, -1);
+                        add_to_cell(region, token.cut_and_bits >> 4 & 15, K, topic, 1);
+                    }
+                }
+                sync_team<TEAM>();  // and the next round sees all of its changes
             }
-            sync_team<TEAM>();  // and the next round sees all of its changes
+            const int to_come = (int)sweeps.count - 1 - sweep;
+            for (u32 i = member; to_come < (int)sweeps.kept && i < length; i += width)
+                sweeps.samples[to_come * sweeps.tokens + first + i] = document.topics[i];
         }
     }
 }

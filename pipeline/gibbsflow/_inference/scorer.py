@@ -92,7 +92,7 @@ class Scorer:
             "top_topic": top,
             **({} if self._names is None else {"name": self._names.take(top)}),
             "topics": pa.ListArray.from_arrays(starts, topics),
-            "weights": pa.ListArray.from_arrays(starts, pa.array(weights.data)),
+            "weights": pa.ListArray.from_arrays(starts, pa.array(weights.data.astype(np.float32))),
         }
         carried = documents.drop_columns(["id", "words"])
         return pa.table(columns | dict(zip(carried.column_names, carried.columns, strict=True)))

@@ -13,7 +13,7 @@ from gibbsflow._inference.scorer import unpack_words
 from gibbsflow._storage.files import read_table
 from gibbsflow._training import checkpoint
 from gibbsflow._training.capacity import Allowance
-from gibbsflow._training.recipe import WAVES, Recipe
+from gibbsflow._training.recipe import Recipe, waves_of
 from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.device import Device
 from gibbsflow_kernels.inference import Completion, fit
@@ -55,7 +55,8 @@ class Documents:
                 watched += [piece.watched for piece in pieces]
                 lengths = np.concatenate([piece.lengths for piece in pieces])
                 numbers = pieces[0].first + np.arange(len(lengths))
-                batch = Batch(device, lengths, [piece.words for piece in pieces], numbers, numbers % WAVES)
+                words = [piece.words for piece in pieces]
+                batch = Batch(device, lengths, words, numbers, waves_of(numbers, lengths))
                 self.slabs.append(Slab(pieces[0].first, batch))
                 resident += batch.nbytes
                 if resident > allowance.resident_bytes:

@@ -10,7 +10,7 @@ from gibbsflow._training.learning import document_evidence
 from gibbsflow._training.recipe import Recipe
 from gibbsflow_kernels.device import pack
 from gibbsflow_kernels.inference import EVERY_WORD
-from gibbsflow_kernels.layout import Cells
+from gibbsflow_kernels.layout import Cells, offsets
 from gibbsflow_kernels.table import LiveTable
 
 _SCORED_TOKENS = 20_000, 250_000
@@ -34,16 +34,16 @@ class Report(NamedTuple):
     """Now and then, the top words of the largest topics."""
 
 
-def top_words(cells: Cells, topics: np.ndarray, most: int) -> list[np.ndarray]:
+def top_words(cells: Cells, topics: np.ndarray, most: int, least_count: int = 1) -> list[np.ndarray]:
     """For each of `topics`, the ids of its commonest words. Ties go to the lower id."""
-    words = np.repeat(np.arange(len(cells.lengths), dtype=np.int32), cells.lengths)
-    chosen = np.flatnonzero(np.isin(cells.topics, topics))
+    chosen = np.flatnonzero(cells.counts >= least_count)
+    chosen = chosen[np.isin(cells.topics[chosen], topics)]
     keys = (cells.topics[chosen].astype(np.int64) + 1 << 32) - cells.counts[chosen]
     order = np.argsort(keys, kind="stable")
     begins, ends = np.searchsorted(keys[order], [topics << 32, topics + 1 << 32])
-    return [
-        words[chosen[order[begin : min(begin + most, end)]]] for begin, end in zip(begins, ends, strict=True)
-    ]
+    best = [chosen[order[begin : min(begin + most, end)]] for begin, end in zip(begins, ends, strict=True)]
+    starts = offsets(cells.lengths)
+    return [np.searchsorted(starts, places, side="right") - 1 for places in best]
 
 
 class Measures:
@@ -78,9 +78,9 @@ class Measures:
         return device.get(sums)
 
     def _top_words(self) -> dict[int, list[int]]:
-        started = self._seconds()
-        largest = np.argsort(-self._device.get(self._table.totals), kind="stable")[:_LIVE_TOPICS]
-        found = top_words(self._table.cells(), largest, _LIVE_WORDS)
+        started, totals = self._seconds(), self._device.get(self._table.totals)
+        largest = np.argsort(-totals, kind="stable")[:_LIVE_TOPICS]
+        found = top_words(self._table.cells(), largest, _LIVE_WORDS, totals[largest[-1]] // 2000)
         self._words_due = started + max(2.0, 200 * (self._seconds() - started))
         return {int(topic): words.tolist() for topic, words in zip(largest, found, strict=True)}
 

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from gibbsflow._corpus.corpus import Part
 from gibbsflow._training.steering import Origin
 from gibbsflow_kernels.layout import Cells
 
 WAVES = 2
-"""Document n is in wave n % WAVES. A step samples one wave, and the table then takes its changes."""
+"""A step samples one wave of the documents, and the table then takes its changes."""
+
+_BOOK_TOKENS = 1 << 18
 
 LAGGING_TOKENS = 1 << 28
 """From this size, a wave does not wait for the changes of the one before, which travel meanwhile."""
@@ -19,6 +23,11 @@ LEARN_FROM = 20
 """Before this iteration, the counts say little about the priors."""
 
 _ALWAYS_SCORED_TOKENS = 1 << 24
+
+
+def waves_of(numbers: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Documents take turns. A wave lasts as long as its longest document, so books all share the first."""
+    return np.where(lengths < _BOOK_TOKENS, numbers % WAVES, 0)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,125 @@
+"""Counts stay exact, and both devices give the same bits."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gibbsflow_kernels.cpu.cells import sum_cells
+from gibbsflow_kernels.device import open_device, pack
+from gibbsflow_kernels.inference import EVERY_WORD, Completion, mean_log, mixtures
+from gibbsflow_kernels.layout import Cells
+from gibbsflow_kernels.priors import Priors
+from gibbsflow_kernels.table import Table
+from sampling import Chain, dense, recount, zipf_words
+
+LENGTHS = [0, 1, 2, 31, 32, 33, 0, 15, 16, 64, 127, 128, 255, 256, 257, 700, *range(3, 60)]
+LONG = [4095, 4096, 17_000]
+
+
+def priors_for(size, uneven=False, alpha=0.1, beta=0.01):
+    return Priors(np.linspace(0.01, 0.3, size) if uneven else np.full(size, float(alpha)), beta)
+
+
+@pytest.mark.parametrize(
+    ("size", "prior"),
+    [(1, 0.1), (2, 0.1), (33, 1e-8), (33, 100), (257, 0.1), (1000, 1e-8), (1000, 100), (3000, 0.1)],
+)
+def test_counts_equal_a_recount_after_every_sweep(device, size, prior):
+    words = zipf_words(LENGTHS, 300)
+    chain = Chain(device, LENGTHS, words, 300, priors_for(size, alpha=prior, beta=prior))
+    for _ in range(3):
+        chain.sweep()
+        topics = chain.batch.topics()
+        assert topics.max() < size
+        counts = recount(words, topics, 300, size)
+        assert np.array_equal(dense(chain.table.cells(), size), counts)
+        assert np.array_equal(device.get(chain.table.totals), counts.sum(0))
+
+
+def test_nothing_wraps(device):
+    """One word 70,000 times in a document, and a word id past 65,536."""
+    lengths, words = [70_000, 3], np.array([65_537] * 70_000 + [0, 65_536, 65_537], np.int32)
+    chain = Chain(device, lengths, words, 65_538, priors_for(257, alpha=1e-8), np.full(70_003, 256))
+    chain.sweep()
+    counts = dense(chain.table.cells(), 257)
+    assert np.array_equal(counts, recount(words, chain.batch.topics(), 65_538, 257))
+    assert counts[65_537, 256] >= 70_000
+
+
+def outcome(device, size, uneven, lengths, parked=False):
+    words = zipf_words(lengths, 400)
+    chain = Chain(device, lengths, words, 400, priors_for(size, uneven))
+    if parked:
+        chain.batch.park()
+    for _ in range(2):
+        chain.sweep()
+    frozen = Table(device, chain.table.cells(), chain.priors)
+    few = np.array([300, 0, 1, 20, 40]), words[:361]
+    score = Completion(device, *few, np.arange(5)).score(frozen)
+    return [chain.batch.topics(), *mixtures(frozen, *few), score[1:], score[:1] // 2**14]
+
+
+def assert_same(one, other):
+    for mine, theirs in zip(one, other, strict=True):
+        np.testing.assert_array_equal(mine, theirs)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("size", [1, 20, 200, 1024, 10_000, 32_768])
+@pytest.mark.parametrize("uneven", [False, True])
+def test_the_gpu_gives_the_cpus_bits(cpu, gpu, size, uneven):
+    assert_same(
+        outcome(gpu, size, uneven, LENGTHS + LONG, parked=uneven), outcome(cpu, size, uneven, LENGTHS + LONG)
+    )
+
+
+def test_any_number_of_threads_gives_the_same_bits():
+    lengths = LENGTHS * 8 + LONG
+    one, *others = (outcome(open_device("cpu", threads), 70, True, lengths) for threads in (1, 2, 5))
+    for other in others:
+        assert_same(one, other)
+
+
+def test_identical_documents_get_different_random_numbers(device):
+    chain = Chain(device, [40] * 4, np.tile(np.arange(40, dtype=np.int32), 4), 40, priors_for(50))
+    assert len(np.unique(chain.batch.topics().reshape(4, 40), axis=0)) == 4
+
+
+def test_each_documents_counts_sum_to_its_length(device):
+    chain = Chain(device, LENGTHS, zipf_words(LENGTHS, 300), 300, priors_for(33))
+    chain.sweep()
+    for chunk, members in zip(chain.batch.chunks, chain.batch.members, strict=True):
+        everyone = device.put(np.arange(len(members)))
+        found = pack(device, device.count_topics(everyone, chunk.starts, chunk.topics[None], 33))
+        assert dense(found, 33).sum(1).tolist() == [LENGTHS[member] for member in members]
+
+
+def test_the_score_is_the_log_of_theta_times_phi(device):
+    size, lengths = 40, LENGTHS[:16]
+    words, priors = zipf_words(lengths, 100), priors_for(size, uneven=True)
+    chain = Chain(device, lengths, words, 100, priors)
+    chain.sweep()
+    sums, table = device.zeros(2, np.int64), chain.table
+    for chunk in chain.batch.chunks:
+        everyone = device.put(np.arange(len(chunk.numbers)))
+        device.score(
+            everyone, chunk.starts, chunk.topics[None], chunk, EVERY_WORD, table.counts, table.rows, sums
+        )
+
+    topics, owners = chain.batch.topics(), np.repeat(np.arange(len(lengths)), lengths)
+    theta = recount(owners, topics, len(lengths), size) + priors.alpha
+    phi = recount(words, topics, 100, size) + priors.beta
+    likelihoods = (theta / theta.sum(1, keepdims=True))[owners] * (phi / phi.sum(0))[words]
+    assert mean_log([device.get(sums)]) == pytest.approx(np.log(likelihoods.sum(1)).mean(), abs=1e-5)
+
+
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(st.integers(0, 2**32), st.integers(1, 5), st.integers(1, 70))
+def test_deltas_add_up_like_matrices(seed, terms, size):
+    rng = np.random.default_rng(seed)
+    matrices = rng.integers(-2, 3, (terms, 7, size)) * (rng.random((terms, 7, size)) < 0.4)
+    deltas = [Cells((m != 0).sum(1), m.nonzero()[1].astype("u2"), m[m != 0].astype("i1")) for m in matrices]
+    total = sum_cells(deltas, size)
+    assert np.array_equal(dense(total, size), matrices.sum(0))
+    assert total.counts.all()
