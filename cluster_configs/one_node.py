@@ -9,6 +9,7 @@ its /metrics between jobs. Ctrl-C stops it.
 
 import argparse
 import signal
+from contextlib import suppress
 
 from dask_cuda import LocalCUDACluster
 
@@ -31,4 +32,5 @@ if __name__ == "__main__":
     ) as cluster:
         print(f"Scheduler: {cluster.scheduler_address}\nDashboard: {cluster.dashboard_link}", flush=True)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        signal.pause()
+        with suppress(KeyboardInterrupt):
+            signal.pause()

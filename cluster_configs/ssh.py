@@ -10,6 +10,7 @@ set DASK_CONFIG as tls/make-certificates.sh explains, which SSHCluster passes on
 
 import argparse
 import signal
+from contextlib import suppress
 
 from distributed import SSHCluster
 
@@ -35,4 +36,5 @@ if __name__ == "__main__":
     ) as cluster:
         print(f"Scheduler: {cluster.scheduler_address}", flush=True)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        signal.pause()
+        with suppress(KeyboardInterrupt):
+            signal.pause()
