@@ -10,6 +10,7 @@ import gibbsflow as gf
 from gibbsflow._report import relations
 from gibbsflow._report.groups import find_groups
 from gibbsflow._report.summary import notebook_html
+from gibbsflow._report.typical import as_text
 from gibbsflow._storage.files import locate, write_table
 
 
@@ -103,6 +104,12 @@ def test_groups(tmp_path, values, named, places):
     write_table(part, pa.table({"kind": column}))
     groups = find_groups(None, [part, part], pa.field("kind", column.type))
     assert (groups.values.to_pylist(), groups.numbers(column).tolist()) == (named, places)
+
+
+def test_values_are_shown_as_they_were_written():
+    columns = [2**63 - 1, None], ["007"], [b"abc", b"\xff"], [2020.0, 0.5]
+    shown = [text for column in columns for text in as_text(pa.array(column))]
+    assert shown == ["9223372036854775807", "", "007", "abc", "\\xff", "2020", "0.5"]
 
 
 def test_a_list_is_no_group():

@@ -88,7 +88,10 @@ def as_text(column: pa.Array) -> list[str]:
     """JavaScript would round a large number."""
     if pa.types.is_temporal(column.type) or pa.types.is_floating(column.type):
         return [text.removesuffix(".000000") for text in column.cast(pa.string()).fill_null("").to_pylist()]
-    return ["" if value is None else str(value) for value in column.to_pylist()]
+    values = ("" if value is None else value for value in column.to_pylist())
+    return [
+        each.decode(errors="backslashreplace") if isinstance(each, bytes) else str(each) for each in values
+    ]
 
 
 def _tidy(text: str) -> str:
