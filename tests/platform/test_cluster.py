@@ -46,6 +46,7 @@ def test_default_cluster(driver, caplog, tmp_path):
         assert {address.ip for address in listening() - before} == {"127.0.0.1"}
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         assert b"Dask" in direct.open(client.dashboard_link).read()
+        assert b'href="gibbsflow"' in direct.open(client.dashboard_link.replace("status", "gibbsflow")).read()
         assert client.dashboard_link in caplog.text
         crew = survey(client, Machine(), [locate(tmp_path / "not" / "made")])
     (worker,) = crew.workers
@@ -120,16 +121,20 @@ def test_a_cluster_without_workers_is_waited_for(caplog):
     assert "Waiting up to 0.2 s" in caplog.text
 
 
-def test_workers_that_differ_from_the_client():
+def test_workers_that_differ_from_the_client(tmp_path):
     """One real worker process, changed step by step."""
     in_memory = locate("memory://only-here/corpus")
     in_memory.write_text("")
     environment = dict(os.environ)
-    with connect(Machine(device="cpu", workers=1)) as client:
+    with pytest.raises(ZeroDivisionError), connect(Machine(device="cpu", workers=1)) as client:
+        (pid,) = client.run(os.getpid).values()
         with pytest.raises(InputError, match="cannot see memory://only-here/corpus"):
             survey(client, Machine(), [in_memory])
         with pytest.raises(InputError, match="cannot see memory://only-here/.out"):
             gibbsflow.prepare(["cat dog"], "memory://only-here/out", client=client)
+        (text := locate("memory://only-here/texts.txt")).write_text("cat dog\n")
+        with pytest.raises(InputError, match="cannot see memory://only-here/texts.txt"):
+            gibbsflow.prepare(str(text), tmp_path / "corpus", client=client)
         for change, message in [
             ("sys.modules['numba'] = None", "lacks numba"),
             ("sys.modules['gibbsflow'].__version__ = '0.0.1'", "has gibbsflow 0.0.1"),
@@ -141,7 +146,17 @@ def test_workers_that_differ_from_the_client():
             client.run(lambda code: exec(f"import sys; {code}"), change)
             with pytest.raises(InputError, match=message), connect(Machine(), client):
                 pass
-    assert dict(os.environ) == environment
+        raise ZeroDivisionError
+    assert dict(os.environ) == environment and not psutil.pid_exists(pid)
+
+
+def test_memory_is_counted_up_to_where_dask_would_pause(client, monkeypatch):
+    rules = [worker.memory_manager for worker in client.cluster.workers.values()]
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda process: types.SimpleNamespace(rss=3000))
+    for each in rules:
+        monkeypatch.setattr(each, "memory_limit", 10_000)
+    crew = survey(client, Machine(device="cpu"), [])
+    assert [worker.host_memory for worker in crew.workers] == [3 * (8000 - 3000)] * 3
 
 
 def test_the_workers_hardware_picks_the_device(client, monkeypatch, caplog):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import uuid
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -125,8 +126,13 @@ def test_crontab():
 
 
 @pytest.mark.slow
-def test_dockerfile():
-    assert tool("hadolint", "--ignore", "DL3013", CONFIGS / "kubernetes" / "Dockerfile") == ""
+def test_the_dockerfile_copies_all_that_the_wheel_needs(tmp_path):
+    lines = (CONFIGS / "kubernetes" / "Dockerfile").read_text().splitlines()
+    for *sources, _ in [line.split()[1:] for line in lines if line.startswith("COPY")]:
+        tool("cp", "-r", *(CONFIGS.parent / each for each in sources), tmp_path)
+    tool(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, tmp_path)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert "gibbsflow_kernels/gpu/sample.cu" in zipfile.ZipFile(wheel).namelist()
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ import sys
 import time
 from functools import cache, wraps
 
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from forked import (
@@ -168,6 +169,26 @@ def test_the_last_worker_dies(cluster, start, corpus, tmp_path, undisturbed, mon
     assert resumed(job) == [7, ITERATIONS]  # Dying among the results cost no training.
 
 
+@pytest.mark.slow
+def test_workers_that_keep_dying(cluster, start, corpus, tmp_path):
+    job = start(command, "train", corpus, "-o", tmp_path / "model", *USUAL, *cluster.join)
+    for _ in range(6):
+        assert start(worker, cluster.join[1], fate=Fate(STEP, 4)).status() == -signal.SIGKILL
+    assert job.status() == 1 and "Workers keep dying" in error(job)
+
+
+@pytest.mark.slow
+def test_a_second_signal_does_not_wait_for_a_stuck_worker(cluster, start, corpus, tmp_path):
+    (stuck,) = cluster.hire(Fate(STEP, 4, signal.SIGSTOP))
+    job = start(command, "train", corpus, "-o", tmp_path / "model", *USUAL, *cluster.join)
+    eventually(lambda: psutil.Process(stuck.pid).status() == psutil.STATUS_STOPPED)
+    for _ in range(2):
+        assert job.alive()
+        job.send(signal.SIGINT)
+        time.sleep(1.5)
+    assert job.status() == 1 and "Interrupted" in error(job)
+
+
 @pytest.mark.parametrize("seed", seeds(3, 36))
 @pytest.mark.parametrize("store", ["disk", pytest.param("s3", marks=pytest.mark.slow)])
 def test_everything_is_killed(seed, store, cluster, start, corpus, tmp_path, undisturbed, lag, request):
@@ -190,6 +211,25 @@ def test_everything_is_killed(seed, store, cluster, start, corpus, tmp_path, und
     job = start(command, *train, *cluster.join)
     assert_finished(job, out, undisturbed())
     assert "Resuming from iteration" in job.output() or "up to date" in job.output()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(24))
+def test_a_whole_job_is_cut_short(seed, cluster, start, documents, tmp_path):
+    """At any of its steps: preparing and the report too. Odd seeds kill a worker, and even ones everything."""
+    draw, job = random.Random(seed), ["run", documents, *USUAL, "-o"]
+    assert start(command, *job, tmp_path / "usual").status() == 0
+    if seed % 2:
+        cluster.hire(Fate(r"\.corpus\.partial", draw.randrange(4)), None)
+        job = ["run", *cluster.join, *job[1:]]
+    else:
+        files, most = draw.choice([(r"\.corpus\.", 30), (r"\.report\.", 4)])
+        assert start(command, *job, tmp_path / "out", fate=Fate(files, draw.randrange(most))).status() < 0
+    again = start(command, *job, tmp_path / "out")
+    assert again.status() == 0, again.output()
+    assert essence(tmp_path / "out" / "model") == essence(tmp_path / "usual" / "model")
+    left = [name for name in files_in(locate(tmp_path / "out")) if not name.endswith(".lock")]
+    assert left == files_in(locate(tmp_path / "usual"))
 
 
 def test_a_kill_while_s3_replaces_a_checkpoint(start, corpus, bucket, undisturbed):

@@ -7,14 +7,12 @@ from bokeh.document import Document
 from bokeh.layouts import column, row
 from bokeh.models import (
     ColumnDataSource,
-    DataTable,
-    Div,
+    CustomJSTickFormatter,
     FactorRange,
     HoverTool,
     NumeralTickFormatter,
-    Select,
-    TableColumn,
 )
+from bokeh.models.widgets import DataTable, Div, Select, TableColumn
 from bokeh.plotting import figure
 from distributed import Scheduler
 from distributed.dashboard.components.scheduler import BOKEH_THEME, env
@@ -29,6 +27,10 @@ _PAGE, _NEWEST = "gibbsflow", "Newest run"
 _BLUE, _ORANGE, _GREEN = "#2f6fb0", "#eaa14d", "#4f9d69"
 _MILLISECONDS_BETWEEN_LOOKS = 500
 _FILL: dict[str, Any] = {"sizing_mode": "stretch_both"}
+_WITH_PREFIX = """
+    const [size, unit] = [[1e9, " G"], [1e6, " M"], [1e3, " k"]].find(([size]) => tick >= size) ?? [1, ""]
+    return tick / size + unit
+"""
 
 
 def add_page(scheduler: Scheduler) -> None:
@@ -55,7 +57,9 @@ class _Page:
             styles={"font-size": "14px", "overflow-wrap": "anywhere"},
         )
         self._choice = Select(value=_NEWEST, options=[_NEWEST], visible=False, width=320, align="center")
-        self._likelihood, self._speed = _curve("Log-likelihood per token", "0.00[0]"), _curve("Tokens/s")
+        self._likelihood = _curve("Log-likelihood per token", "0.000")
+        self._speed = _curve("Tokens/s", "0,0")
+        self._speed.yaxis.formatter = CustomJSTickFormatter(code=_WITH_PREFIX)
         self._speed.y_range.start = 0
 
         self._workers = ColumnDataSource({"worker": [], "sampling": [], "exchange": [], "memory": []})
@@ -85,7 +89,7 @@ class _Page:
         charts = column(
             row(self._likelihood, self._speed, **_FILL), row(split, self._memory, **_FILL), **_FILL
         )
-        charts.styles = {"flex-grow": "1.6"}
+        charts.styles = {"flex-grow": "1.4"}
         top = row(self._heading, self._choice, sizing_mode="stretch_width")
         document.add_root(column(top, row(charts, words, **_FILL), **_FILL))
         document.title, document.theme = "Dask: gibbsflow", BOKEH_THEME
@@ -96,7 +100,7 @@ class _Page:
 
     def _bars(self, title: str, numbers: str, tip: str) -> Any:
         chart = _chart(title, HoverTool(tooltips=f"@worker: {tip}"), y_range=self._names)
-        chart.x_range.start, chart.ygrid.visible = 0, False
+        chart.x_range.start, chart.grid.visible = 0, False
         chart.xaxis.formatter = NumeralTickFormatter(format=numbers)
         chart.xaxis.ticker.desired_num_ticks = 3
         return chart
@@ -149,9 +153,10 @@ def _chart(title: str, hover: HoverTool, **more: Any) -> Any:
     return figure(title=title, tools=[hover], toolbar_location=None, **_FILL, **more)
 
 
-def _curve(title: str, numbers: str = "0.[0] a") -> Any:
+def _curve(title: str, numbers: str) -> Any:
     hover = HoverTool(tooltips=f"Iteration @x: @y{{{numbers}}}", mode="vline")
     chart = _chart(title, hover, x_axis_label="Iteration")
     chart.line("x", "y", source=ColumnDataSource({"x": [], "y": []}), color=_BLUE, line_width=2)
-    chart.yaxis.formatter = NumeralTickFormatter(format=numbers)
+    chart.axis.minor_tick_line_color = None
+    chart.xaxis.ticker.min_interval = 1
     return chart

@@ -91,9 +91,9 @@ async def close_seats(run: str | None, clients: Sequence[str] | None = None) -> 
             seat._changed.wait_for(lambda: not seat._users)
 
     for place, seat in list(_seats.items()):
-        if (place.run == run or (clients is not None and seat.client not in clients)) and _seats.pop(
-            place, None
-        ):
+        ended = place.run == run or (clients is not None and seat.client not in clients)
+        if ended and place in _seats:  # Another call may have closed it meanwhile.
+            del _seats[place]
             await asyncio.to_thread(close, seat)
 
 

@@ -14,6 +14,7 @@ class Signals:
 
     def __init__(self) -> None:
         self.received: int | None = None
+        self.repeated = False
         self._deferring, self._echo_until = False, 0.0
         self._theirs: dict[int, Any] = {}
 
@@ -42,7 +43,7 @@ class Signals:
 
     def _handle(self, number: int, _: object) -> None:
         if time.monotonic() > self._echo_until:
-            again = self.received is not None
+            self.repeated = self.received is not None
             self.received, self._echo_until = number, time.monotonic() + _ECHO_SECONDS
-            if again or not self._deferring:
+            if self.repeated or not self._deferring:
                 raise KeyboardInterrupt

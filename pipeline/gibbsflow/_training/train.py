@@ -2,8 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from threading import Thread
 from typing import Any
 
 from distributed import Client
@@ -112,7 +113,7 @@ def _attempt(
             "Resuming from iteration %d.", state.iteration, extra={"fields": {"resumed": state.iteration}}
         )
     history = History(state.folder)
-    with Team(client, recipe, members) as team:
+    with _left_promptly(Team(client, recipe, members), signals) as team:
         team.start(state)
         announcer = Announcer(client, job, team, history, vocabulary["word"])
         try:
@@ -145,6 +146,22 @@ def _attempt(
         "parts": corpus._manifest["parts"],
     }
     write_manifest(folder, "model", manifest | final.fields())
+
+
+@contextmanager
+def _left_promptly(team: Team, signals: Signals) -> Iterator[Team]:
+    """Leaving a team waits for every worker. After a second signal, the user need not."""
+
+    def leave(stack: ExitStack) -> None:
+        with suppress(Exception):  # The client may close first.
+            stack.close()
+
+    with ExitStack() as stack:
+        try:
+            yield stack.enter_context(team)
+        finally:
+            if signals.repeated:
+                Thread(target=leave, args=[stack.pop_all()], daemon=True).start()
 
 
 def _write_results(
