@@ -1,24 +1,40 @@
 """Compilation settings, random numbers, and the machine instructions that Numba has no name for."""
 
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numba
+import numba.extending
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from gibbsflow_kernels.layout import SLOT_GROUP
 
-U64, F32, I64 = np.uint64, np.float32, np.int64
+# Within a kernel these are machine types, which mix freely with Python's numbers.
+U64: Any = np.uint64
+F32: Any = np.float32
+I64: Any = np.int64
+intrinsic: Any = numba.extending.intrinsic  # It takes away its function's first argument.
 GOLDEN = U64(0x9E3779B97F4A7C15)
 
-# No fastmath: every float operation rounds once, as on the GPU.
-kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
+_njit: Any = numba.njit
+_HERE = Path(__file__).parent
+_SOURCES = crc32(
+    b"".join(path.read_bytes() for path in [*sorted(_HERE.glob("*.py")), _HERE.parent / "layout.py"])
+)
+
 # These run inside a kernel, which keeps their arrays alive, so they skip Numba's reference counting.
-inline: Any = numba.njit(
+inline = _njit(
     error_model="numpy", forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
+
+
+def kernel(function: Any) -> Any:
+    """Compile at first use, and keep on disk. No fastmath: floats must round as they do on the GPU."""
+    function.__qualname__ += f"_{_SOURCES:08x}"  # Numba's cache would not notice a change in another file.
+    return _njit(nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
 @intrinsic

@@ -7,7 +7,7 @@ by rejection. Indices are unsigned, which spares Numba's test for negative ones,
 to predict are made by arithmetic.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,8 +102,8 @@ def read_head(
         for q in range(4):
             sums[U64(size + (at >> 2) + q)] = total  # what comes before each quad
             total += sums[U64(at + 12 + q)]
-    own_rise = as_bits(_without_own(model, own_entry, own) - cut)
-    whole = fma(own_share, as_float(np.uint32(min(max(np.int32(own_rise), 0), as_bits(F32(1))))), total)
+    own_rise: Any = np.int32(as_bits(_without_own(model, own_entry, own) - cut))  # floats order as their bits
+    whole = fma(own_share, as_float(np.uint32(min(max(own_rise, 0), as_bits(F32(1))))), total)
     span = (model.floor + cut + whole * document.per_share) * UNIT
 
     target, quad = _uniform(document, position, FOR_HEAD) * whole, -1

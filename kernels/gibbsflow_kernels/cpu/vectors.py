@@ -4,7 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+
+from gibbsflow_kernels.cpu.common import intrinsic
 
 BLOCK = 16  # words of a head that are weighed at once
 _INT, _FLOAT = ir.IntType(32), ir.FloatType()

@@ -87,7 +87,8 @@ extern "C" __global__ void score(
         for (i64 i = first + warp * step; i < last; i += warps * step, words++) {
             const i64 row = counts.starts[scored_words[i]], end = row + counts.lengths[scored_words[i]];
             double p = smoothed;
-            for (i64 cell = row + lane_id(); cell < end; cell += 32) p += share(counts.topics[cell]) * counts.counts[cell];
+            for (i64 cell = row + lane_id(); cell < end; cell += 32)
+                p += share(counts.topics[cell]) * counts.counts[cell];
             logarithms += llrint(log(warp_sum(p) / whole) * (1 << 24));
         }
         if (lane_id() == 0) atomicAdd(sums, (u64)logarithms), atomicAdd(sums + 1, (u64)words);

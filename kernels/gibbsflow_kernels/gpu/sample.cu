@@ -87,7 +87,8 @@ __global__ void __launch_bounds__(THREADS) sample(
                 token.own = live ? document.topics[token.position] : 0;
                 u32 topic = read_heads<HEAD, IN_FLIGHT>(
                     model, document.key, per_share, counts_of, word, token, own_entries[warp]);
-                const int outcome = run_trials<TRIES, TEAM != PART_OF_WARP>(model, document, token, live, rosters[warp]);
+                const int outcome =
+                    run_trials<TRIES, TEAM != PART_OF_WARP>(model, document, token, live, rosters[warp]);
                 if (outcome >= 0) topic = outcome;
                 for (u32 stuck = __ballot_sync(ALL, outcome == REJECTED); stuck; stuck &= stuck - 1) {
                     const int owner = __ffs(stuck) - 1;

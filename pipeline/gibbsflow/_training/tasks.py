@@ -76,7 +76,8 @@ def sample(place: Place, step: int, *_after: Any) -> Report | None:
 
 def sample_alone(place: Place, step: int, last: int, seconds: float) -> list[Report]:
     """With nothing to exchange, whole iterations follow each other until `last` or for about `seconds`."""
-    reports, deadline = [], time.monotonic() + seconds
+    reports: list[Report | None] = []
+    deadline = time.monotonic() + seconds
     with seated(place) as seat, seat.turn(step):
         while not reports or (seat.shard.step < last * WAVES and time.monotonic() < deadline):
             for _ in range(WAVES):

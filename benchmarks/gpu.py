@@ -1,0 +1,187 @@
+"""The GPU table: training through `gf.train` on a LocalCUDACluster, each speed with its perplexity.
+
+    python benchmarks/gpu.py [CASE]... [-o gpu.json]
+
+wiki(5) is five copies of the study's Wikipedia passages, 99.8 M tokens. Alpha is 50/K, beta 0.01, both fixed.
+"""
+
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from distributed import Client
+
+import gibbsflow as gf
+from common import Record, benchmark_priors, perplexity, prepare_ids, repeat, yardstick
+from gibbsflow._cluster.connect import connect
+from gibbsflow._inference.scorer import Scorer
+from gibbsflow._settings.machine import Machine
+
+CULDA_PERPLEXITY = 3078
+
+
+class Bench:
+    def __init__(self, client: Client, folder: Path, record: Record, sweeps: int) -> None:
+        self.client, self.folder, self.record, self.sweeps = client, folder, record, sweeps
+        self.passages, self.test = yardstick().wiki(1)
+        self.once = self.prepare("wiki", self.passages.starts, self.passages.words)
+
+    def prepare(self, name: str, starts: np.ndarray, words: np.ndarray, size: int | None = None) -> Path:
+        return prepare_ids(self.folder / name, starts, words, size or self.test.vocabulary_size, self.client)
+
+    def train(
+        self, corpus: Path, topics: int, go_on: bool = False, **more: Any
+    ) -> tuple[gf.Model, dict[str, Any]]:
+        if not go_on:
+            shutil.rmtree(self.folder / "model", ignore_errors=True)
+        settings = {"iterations": self.sweeps, "device": "gpu", "client": self.client} | more
+        started = time.perf_counter()
+        model = gf.train(corpus, self.folder / "model", **benchmark_priors(topics) | settings)
+        whole, history = time.perf_counter() - started, model.history
+        worker = self.client.get_events("gibbsflow")[-1][1]["workers"][0]
+        seconds = history["seconds"][-1].as_py()
+        return model, {
+            "topics": topics,
+            "tokens": model._manifest["trained_tokens"],
+            "sweeps": len(history),
+            "tokens_per_second": model._manifest["trained_tokens"] * len(history) / seconds,
+            "training_seconds": seconds,
+            "call_seconds": whole,
+            "share_not_sampling": worker["exchange"] / (worker["exchange"] + worker["sampling"]),
+            "gpu_bytes": worker["gpu_memory"],
+        }
+
+    def measure(self, case: str, corpus: Path, topics: int, **more: Any) -> gf.Model:
+        model, figures = self.train(corpus, topics, **more)
+        self.record.add(case, **figures, perplexity=perplexity(model, self.test))
+        return model
+
+
+def topics(bench: Bench) -> None:
+    for size in 1024, 128, 10_000:
+        bench.measure("topics", repeat(bench.once, 5), size)
+
+
+def curve(bench: Bench) -> None:
+    """Perplexity against time. The times are one run's; the same seed then stops to be scored."""
+    corpus = repeat(bench.once, 5)
+    seconds = bench.train(corpus, 1024)[0].history["seconds"].to_pylist()
+    points = [each for each in (10, 20, 30, 40, 45, 50, 70, 100, 200) if each <= bench.sweeps]
+    scores = [
+        perplexity(bench.train(corpus, 1024, go_on=each > points[0], iterations=each)[0], bench.test)
+        for each in points
+    ]
+    times = [seconds[each - 1] for each in points]
+    reached = next(
+        (when for when, score in zip(times, scores, strict=True) if score <= CULDA_PERPLEXITY), None
+    )
+    bench.record.add("curve", sweeps=points, seconds=times, perplexity=scores, seconds_to_3078=reached)
+
+
+def command(bench: Bench) -> None:
+    """The whole `gibbsflow train`, start to exit: with nothing compiled yet, and then again."""
+    flags = ["-k", "1024", "--iterations", str(bench.sweeps), "--alpha", str(50 / 1024), "--fixed-priors"]
+    for cache in "cold", "warm":
+        output, started = bench.folder / f"command-{cache}", time.perf_counter()
+        line = [sys.executable, "-m", "gibbsflow", "train", repeat(bench.once, 5), "-o", output, *flags]
+        caches = {"CUPY_CACHE_DIR": str(bench.folder / "cupy"), "CUDA_CACHE_PATH": str(bench.folder / "cuda")}
+        subprocess.run(line, check=True, capture_output=True, env=os.environ | caches)
+        seconds = time.perf_counter() - started
+        bench.record.add(
+            "command", cache=cache, seconds=seconds, perplexity=perplexity(gf.load(output), bench.test)
+        )
+
+
+def defaults(bench: Bench) -> None:
+    """Learned priors, as users get them."""
+    model, figures = bench.train(repeat(bench.once, 5), 1024, alpha=None, fixed_priors=False)
+    bench.record.add("learned priors", **figures, perplexity=perplexity(model, bench.test))
+
+
+def shapes(bench: Bench) -> None:
+    """The same tokens, cut into ten-word posts, and then with three million-token books among those."""
+    words = np.tile(bench.passages.words, 5)
+    posts = np.append(np.arange(0, len(words), 10), len(words))
+    for name, starts in ("posts", posts), ("posts and books", posts[(posts > 3e6) | (posts % 10**6 == 0)]):
+        bench.measure(name, bench.prepare(name, starts, words), 1024)
+
+
+def vocabulary(bench: Bench) -> None:
+    """Each tenth of wiki(5) gets words of its own. The yardstick's dense table would not fit, so perplexity
+    is the product's own, on documents that it holds out."""
+    (passages, _), size = yardstick().wiki(5), bench.test.vocabulary_size
+    tenths = np.repeat(np.arange(len(passages.starts) - 1, dtype=np.int32) % 10, np.diff(passages.starts))
+    corpus = bench.prepare("million", passages.starts, passages.words + size * tenths, 10 * size)
+    model, figures = bench.train(corpus, 10_000, iterations=min(bench.sweeps, 50), held_out=0.001)
+    bench.record.add(
+        "vocabulary", words=10 * size, **figures, perplexity=model.history["held_out_perplexity"][-1].as_py()
+    )
+
+
+def growth(bench: Bench) -> None:
+    """Ten times the tokens, resident, and then streamed under a cap of a quarter of the corpus."""
+    corpus, sweeps = repeat(bench.once, 50), min(bench.sweeps, 50)
+    bench.measure("growth", repeat(bench.once, 5), 1024, iterations=sweeps)
+    resident = bench.measure("growth", corpus, 1024, iterations=sweeps).word_topic
+    cap = gf.Corpus(corpus).tokens * 6 // 4
+    streamed = bench.measure("streamed", corpus, 1024, iterations=sweeps, gpu_memory=cap).word_topic
+    bench.record.add("streamed", cap_bytes=cap, same_model=(resident != streamed).nnz == 0)
+
+
+def billions(bench: Bench) -> None:
+    """Past 2^31 tokens. Compare with `growth`, which makes as many sweeps."""
+    model = bench.measure("billions", repeat(bench.once, 151), 1024, iterations=min(bench.sweeps, 50))
+    bench.record.add("billions", counted=int(model.word_topic.sum()))
+
+
+def sharing(bench: Bench) -> None:
+    """Two workers on the one GPU."""
+    alone = bench.train(bench.once, 1024, iterations=10)[0].word_topic
+    shared = gf.train(
+        bench.once, bench.folder / "two", **benchmark_priors(1024), iterations=10, workers=2, device="gpu"
+    )
+    workers = len(shared._manifest["hardware"]["workers"])
+    bench.record.add("sharing", workers=workers, same_model=(alone != shared.word_topic).nnz == 0)
+
+
+def inference(bench: Bench) -> None:
+    """Word ids in host memory to mixtures in host memory, in this process."""
+    scorer = Scorer.of(bench.train(bench.once, 128)[0], "gpu")
+    passages = yardstick().wiki(5)[0]
+    lengths, seconds = np.diff(passages.starts), []
+    for _ in range(3):
+        started = time.perf_counter()
+        scorer.weights(lengths, passages.words)
+        seconds.append(time.perf_counter() - started)
+    bench.record.add("inference", topics=128, documents_per_second=len(lengths) / float(np.median(seconds)))
+
+
+CASES: dict[str, Callable[[Bench], None]] = {
+    case.__name__: case
+    for case in (topics, curve, command, defaults, shapes, vocabulary, growth, billions, sharing, inference)
+}
+
+
+@click.command(help=__doc__)
+@click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
+@click.option("-o", "--output", default="gpu.json", show_default=True)
+@click.option("--sweeps", default=200, show_default=True)
+def main(cases: tuple[str, ...], output: str, sweeps: int) -> None:
+    logging.getLogger("gibbsflow").setLevel(logging.WARNING)
+    with tempfile.TemporaryDirectory() as folder, connect(Machine(device="gpu", workers=1)) as client:
+        bench = Bench(client, Path(folder), Record(output), sweeps)
+        for name in cases or CASES:
+            CASES[name](bench)
+
+
+if __name__ == "__main__":
+    main()
