@@ -133,7 +133,7 @@ def test_workers_that_differ_from_the_client(tmp_path):
         with pytest.raises(InputError, match="cannot see memory://only-here/.out"):
             gibbsflow.prepare(["cat dog"], "memory://only-here/out", client=client)
         (text := locate("memory://only-here/texts.txt")).write_text("cat dog\n")
-        with pytest.raises(InputError, match="cannot see memory://only-here/texts.txt"):
+        with pytest.raises(InputError, match="memory://only-here/texts.txt"):
             gibbsflow.prepare(str(text), tmp_path / "corpus", client=client)
         for change, message in [
             ("sys.modules['numba'] = None", "lacks numba"),

@@ -216,7 +216,7 @@ def test_everything_is_killed(seed, store, cluster, start, corpus, tmp_path, und
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_a_whole_job_is_cut_short(seed, cluster, start, documents, tmp_path):
-    """At any of its steps: preparing and the report too. Odd seeds kill a worker, and even ones everything."""
+    """While it prepares, or writes the report. Odd seeds kill a worker, and even ones everything."""
     draw, job = random.Random(seed), ["run", documents, *USUAL, "-o"]
     assert start(command, *job, tmp_path / "usual").status() == 0
     if seed % 2:
@@ -236,7 +236,7 @@ def test_a_kill_while_s3_replaces_a_checkpoint(start, corpus, bucket, undisturbe
     """There is no rename, so the folder is left without its manifest."""
     out = locate(bucket) / "out"
     train = "train", corpus, "-o", out / "model", *FLAGS, "--iterations", ITERATIONS, "--checkpoint-every", 20
-    assert start(command, *train, fate=Fate("/model.checkpoint/history")).status() < 0
+    assert start(command, *train, fate=Fate("/model.checkpoint/checkpoint.json")).status() < 0
     assert files_in(out / "model.checkpoint") and not saved_iteration(out)
     job = start(command, *train, fate=Fate("document_topics", 0, signal.SIGTERM))
     assert (job.status(), resumed(job), saved_iteration(out)) == (1, [20], ITERATIONS)
