@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pyarrow.parquet as pq
 import pytest
@@ -37,7 +38,8 @@ def snapshot(folder):
 
 
 def test_stage_by_stage(gibbsflow, documents, tmp_path, capsys):
-    corpus = gibbsflow(f"prepare {documents} {documents} -o corpus --keep-column theme")
+    shutil.copy(documents, "more.csv")
+    corpus = gibbsflow(f"prepare {documents} more.csv -o corpus --keep-column theme")
     assert corpus == {"corpus": str(tmp_path / "corpus"), "documents": 120, "tokens": 2400, "words": 12}
     model = gibbsflow("train corpus -o model -k 3 --iterations 30")
     assert (model["topics"], model["iterations"], model["tokens"]) == (3, 30, 2400)

@@ -12,7 +12,7 @@ from bokeh.models import (
     HoverTool,
     NumeralTickFormatter,
 )
-from bokeh.models.widgets import DataTable, Div, Select, TableColumn
+from bokeh.models.widgets import Div, Select
 from bokeh.plotting import figure
 from distributed import Scheduler
 from distributed.dashboard.components.scheduler import BOKEH_THEME, env
@@ -27,6 +27,14 @@ _PAGE, _NEWEST = "gibbsflow", "Newest run"
 _BLUE, _ORANGE, _GREEN = "#2f6fb0", "#eaa14d", "#4f9d69"
 _MILLISECONDS_BETWEEN_LOOKS = 500
 _FILL: dict[str, Any] = {"sizing_mode": "stretch_both"}
+_TABLE_STYLE = """
+    :host { overflow-y: auto; min-height: 0; font-size: 13px }
+    table { position: absolute; width: 100%; border-collapse: collapse; text-align: left }
+    th, td { padding: 4px 8px; vertical-align: top }
+    td { overflow-wrap: anywhere }
+    th:first-child { width: 3em }
+    tr:nth-child(even) { background: #eee }
+"""
 _WITH_PREFIX = """
     const [size, unit] = [[1e9, " G"], [1e6, " M"], [1e3, " k"]].find(([size]) => tick >= size) ?? [1, ""]
     return tick / size + unit
@@ -79,19 +87,14 @@ class _Page:
         self._memory = self._bars("GPU memory", "0.[0] b", "@memory{0.0 b}")
         self._memory.hbar(y="worker", right="memory", height=0.7, color=_GREEN, source=self._workers)
 
-        self._topics = ColumnDataSource({"topic": [], "words": []})
-        columns = [  # The default formatter sets a cell's text, and never its markup.
-            TableColumn(field="topic", title="Topic", width=50),
-            TableColumn(field="words", title="Top words of the largest topics", width=620),
-        ]
-        words = DataTable(source=self._topics, columns=columns, index_position=None, **_FILL)
+        self._topics = Div(disable_math=True, stylesheets=[_TABLE_STYLE], **_FILL)
 
         charts = column(
             row(self._likelihood, self._speed, **_FILL), row(split, self._memory, **_FILL), **_FILL
         )
         charts.styles = {"flex-grow": "1.4"}
         top = row(self._heading, self._choice, sizing_mode="stretch_width")
-        document.add_root(column(top, row(charts, words, **_FILL), **_FILL))
+        document.add_root(column(top, row(charts, self._topics, **_FILL), **_FILL))
         document.title, document.theme = "Dask: gibbsflow", BOKEH_THEME
         document.template = env.get_template("simple.html")
         document.template_variables.update(variables)
@@ -102,7 +105,7 @@ class _Page:
         chart = _chart(title, HoverTool(tooltips=f"@worker: {tip}"), y_range=self._names)
         chart.x_range.start, chart.grid.visible = 0, False
         chart.xaxis.formatter = NumeralTickFormatter(format=numbers)
-        chart.xaxis.ticker.desired_num_ticks = 3
+        chart.xaxis.ticker.update(desired_num_ticks=3, num_minor_ticks=0)
         return chart
 
     def _look(self) -> None:
@@ -137,16 +140,17 @@ class _Page:
             "exchange": [1 - share for share in shares],
             "memory": memory,
         }
-        self._memory.title.text = "GPU memory" if any(memory) else "GPU memory: none, sampling on CPU cores"
+        self._memory.title.text = "GPU memory" if any(memory) else "GPU memory: no GPU in use"
         self._memory.x_range.end = 1.1 * max(memory, default=0) or 1
         self._memory.xaxis.visible = any(memory)
 
-        topics: dict[str, Any] = {
-            "topic": [each["topic"] for each in run.topics],
-            "words": [" ".join(each["words"]) for each in run.topics],
-        }
-        if topics != self._topics.data:  # Redrawing would drop a reader's selection.
-            self._topics.data = topics
+        rows = "".join(
+            f"<tr><td>{each['topic']:d}</td><td>{escape(' '.join(each['words']))}</td></tr>"
+            for each in run.topics
+        )
+        self._topics.text = (
+            f"<table><tr><th>Topic</th><th>Top words, largest topic first</th></tr>{rows}</table>"
+        )
 
 
 def _chart(title: str, hover: HoverTool, **more: Any) -> Any:
@@ -157,6 +161,6 @@ def _curve(title: str, numbers: str) -> Any:
     hover = HoverTool(tooltips=f"Iteration @x: @y{{{numbers}}}", mode="vline")
     chart = _chart(title, hover, x_axis_label="Iteration")
     chart.line("x", "y", source=ColumnDataSource({"x": [], "y": []}), color=_BLUE, line_width=2)
-    chart.axis.minor_tick_line_color = None
+    chart.xaxis.ticker.num_minor_ticks = chart.yaxis.ticker.num_minor_ticks = 0
     chart.xaxis.ticker.min_interval = 1
     return chart
