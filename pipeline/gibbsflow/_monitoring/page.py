@@ -64,7 +64,7 @@ class _Page:
             sizing_mode="stretch_width",
             styles={"font-size": "14px", "overflow-wrap": "anywhere"},
         )
-        self._choice = Select(value=_NEWEST, options=[_NEWEST], visible=False, width=320, align="center")
+        self._choice = Select(value=_NEWEST, visible=False, width=320, align="center")
         self._likelihood = _curve("Log-likelihood per token", "0.000")
         self._speed = _curve("Tokens/s", "0,0")
         self._speed.yaxis.formatter = CustomJSTickFormatter(code=_WITH_PREFIX)
