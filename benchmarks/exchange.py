@@ -34,7 +34,7 @@ from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.device import open_device
 from gibbsflow_kernels.layout import Cells, sweep_key
 from gibbsflow_kernels.priors import Priors
-from gibbsflow_kernels.table import LiveTable
+from gibbsflow_kernels.table import LiveTable, upload
 
 TOPICS = 1024
 PRIORS = Priors(np.full(TOPICS, 50 / TOPICS), 0.01)
@@ -85,6 +85,9 @@ def measure_gpu(
     pieces = zip(*(exchange.split(Delta(0, delta), cuts) for delta in deltas), strict=True)
     total = [exchange.add_up(list(band), TOPICS) for band in pieces]
     table = LiveTable(device, counts * copies * workers, TOPICS)
+    total = [
+        band._replace(cells=upload(device, band.cells)) for band in total
+    ]  # That overlaps with sampling.
     taking = np.median([timed(lambda: take_in(total))[0] for _ in range(5)])
     return float(alone), float(alone + np.median(handing) + taking), deltas, counts * copies
 
@@ -94,7 +97,7 @@ class WaitingShard:
 
     def __init__(self, recipe: Recipe, *_: Any) -> None:
         self.inbox: dict[int, list[Delta]] = {}
-        self.step, self._lag, self._began = 0, recipe.lag, time.perf_counter()
+        self.recipe, self.alone, self.step, self._began = recipe, False, 0, time.perf_counter()
         self._seconds, self._delta = get_worker().stand_in
 
     def count(self, state: State) -> Delta:
@@ -103,12 +106,18 @@ class WaitingShard:
     def begin(self, state: State, counts: list[Delta]) -> None:
         """There is no table to fill."""
 
+    def upload(self, delta: Delta) -> Delta:
+        """A GPU worker's host copies each total once, into pinned memory."""
+        return delta._replace(cells=Cells._make(map(np.copy, delta.cells)))
+
+    def starved(self) -> bool:
+        return self.step > self.recipe.lag and self.step - 1 - self.recipe.lag not in self.inbox
+
     def settle(self) -> Report:
         return Report(self.step // WAVES, time.perf_counter() - self._began, 0, 0, None, None, None)
 
     def sample(self) -> tuple[Delta, Report]:
-        if self.step > self._lag:
-            del self.inbox[self.step - 1 - self._lag]  # It must have arrived.
+        self.inbox.pop(self.step - 1 - self.recipe.lag, None)
         report = self.settle()
         time.sleep(self._seconds)
         self.step += 1
@@ -118,7 +127,7 @@ class WaitingShard:
 def stand_in(seconds: float, delta: Cells, word_counts: np.ndarray, dask_worker: Any) -> None:
     dask_worker.stand_in = seconds, delta
     tasks.Shard = WaitingShard
-    tasks.open_device = lambda *_: SimpleNamespace(warm_up=lambda size: None)
+    tasks.device_for = lambda *_: SimpleNamespace(warm_up=lambda size: None)
     tasks.Documents = lambda *_: SimpleNamespace(word_counts=word_counts)
 
 

@@ -11,6 +11,8 @@ from gibbsflow_kernels.layout import Array, Cells, Changes, Chunk, Counts, Rows,
 class Device(Protocol):
     """Arrays are the device's own, unless their type says `np.ndarray`. Calls may return early."""
 
+    most_topics: int
+
     def warm_up(self, size: int) -> None:
         """Compile now what training `size` topics will need."""
 

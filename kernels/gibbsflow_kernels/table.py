@@ -7,7 +7,7 @@ from gibbsflow_kernels.layout import Cells, Changes, Counts, Rows, head_size, of
 from gibbsflow_kernels.priors import Priors
 
 
-def _upload(device: Device, cells: Cells) -> Counts:
+def upload(device: Device, cells: Cells) -> Counts:
     columns = offsets(cells.lengths), cells.lengths.astype(np.int32), cells.topics, cells.counts
     counts = Counts._make(map(device.put, columns))
     return counts._replace(counts=counts.counts.astype(np.int32, copy=False))  # narrow until it has arrived
@@ -18,7 +18,7 @@ class Table:
 
     def __init__(self, device: Device, cells: Cells, priors: Priors) -> None:
         self._allocate(device, cells.lengths.astype(np.int64), len(priors.alpha))
-        self.counts = _upload(device, cells)
+        self.counts = upload(device, cells)
         self.totals = device.put(np.bincount(cells.topics, cells.counts, self.size).astype(np.int64))
         self.build(priors)
 
@@ -66,10 +66,10 @@ class LiveTable(Table):
         )
         self.totals = device.zeros(size, np.int64)
 
-    def add(self, cells: Cells, first: int = 0) -> None:
+    def add(self, cells: Cells | Counts, first: int = 0) -> None:
         """Add to the changes of the words from `first` on."""
         band = self.changes._replace(regions=self.regions[first : first + len(cells.lengths)])
-        self.device.add_cells(_upload(self.device, cells), band)
+        self.device.add_cells(upload(self.device, cells) if isinstance(cells, Cells) else cells, band)
 
     def merge(self) -> None:
         """Move the changes into the counts. The rows stay as they are until `build`."""

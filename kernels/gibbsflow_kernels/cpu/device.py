@@ -12,7 +12,7 @@ from gibbsflow_kernels.cpu import documents as per_document
 from gibbsflow_kernels.cpu.rows import build_rows, scale_topics
 from gibbsflow_kernels.cpu.sample import sample
 from gibbsflow_kernels.inference import Completion, mixtures
-from gibbsflow_kernels.layout import Array, Changes, Chunk, Counts, Rows, offsets
+from gibbsflow_kernels.layout import MAX_TOPICS, Array, Changes, Chunk, Counts, Rows, offsets
 from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import LiveTable
 
@@ -23,6 +23,8 @@ _NO_SAMPLES = np.empty((0, 0), np.uint16)
 
 
 class Cpu:
+    most_topics = MAX_TOPICS
+
     def __init__(self, threads: int) -> None:
         self._threads = threads
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="gibbsflow")

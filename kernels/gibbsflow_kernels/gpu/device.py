@@ -9,10 +9,11 @@ import cupyx
 import numpy as np
 
 from gibbsflow_kernels.gpu.launch import kernel, launch, struct
-from gibbsflow_kernels.gpu.plan import plan
+from gibbsflow_kernels.gpu.plan import most_topics, plan
 from gibbsflow_kernels.layout import WIDTHS, Array, Changes, Chunk, Counts, Rows, offsets
 
 _THREADS = 256
+_PINNED = 1 << 26  # bytes: anything larger is not worth keeping in the pool
 _STREAMS = 4  # chunks in flight: one copying in, one sampling, one copying out, and one of long documents
 
 
@@ -21,6 +22,7 @@ class Gpu:
         attributes = cp.cuda.Device().attributes
         self._processors = attributes["MultiProcessorCount"]
         self._shared_memory = attributes["MaxSharedMemoryPerBlockOptin"]
+        self.most_topics = most_topics(self._shared_memory)
         # These streams and the default one wait for each other, which orders sampling against the rest.
         self._streams = [cp.cuda.Stream() for _ in range(_STREAMS)]
 
@@ -55,7 +57,8 @@ class Gpu:
         return whole
 
     def get(self, array: Array) -> np.ndarray:
-        return cp.asnumpy(array)
+        # Pinned memory is pooled, so it takes no page faults, and a copy to it is several times as fast.
+        return array.get(out=cupyx.empty_pinned(array.shape, array.dtype) if array.nbytes < _PINNED else None)
 
     def zeros(self, shape: Any, dtype: Any) -> Array:
         return cp.zeros(shape, dtype)

@@ -13,6 +13,7 @@ from upath import UPath
 
 import gibbsflow
 from gibbsflow._cluster.connect import connect
+from gibbsflow._cluster.survey import check_paths
 from gibbsflow._corpus import spelling, subwords
 from gibbsflow._corpus.arrange import arrange, check_added_columns
 from gibbsflow._corpus.column_types import agree
@@ -70,6 +71,7 @@ class Plan:
             logger.info("The corpus at %s is up to date.", self.output)
             return Corpus(self.output)
         with publish(self.output, "corpus") as folder, connect(self.machine, client) as connected:
+            check_paths(connected, (self.input.files or [])[:1])
             _build(connected, self, folder)
         return Corpus(self.output)
 

@@ -9,6 +9,7 @@ from upath import UPath
 
 import gibbsflow
 from gibbsflow._cluster.connect import connect
+from gibbsflow._cluster.survey import check_paths
 from gibbsflow._inference.inputs import Piece, open_documents
 from gibbsflow._inference.scorer import write_rows
 from gibbsflow._inference.spread import Lease, spread
@@ -47,6 +48,7 @@ def infer(
     else:
         check_output(folder, _KIND)
         with publish(folder, _KIND) as draft, connect(machine, client) as connected:
+            check_paths(connected, documents.paths)
             calls = [
                 (piece, draft / part_name(n)) for n, piece in enumerate(documents.pieces(model, connected))
             ]

@@ -14,7 +14,7 @@ from upath import UPath
 from gibbsflow._corpus.encode import Encoder
 from gibbsflow._errors import InputError
 from gibbsflow._storage.files import write_table
-from gibbsflow_kernels.device import open_device
+from gibbsflow_kernels.device import Device, open_device
 from gibbsflow_kernels.inference import mixtures
 from gibbsflow_kernels.layout import offsets
 from gibbsflow_kernels.table import Table
@@ -47,6 +47,16 @@ def write_rows(path: UPath, rows: pa.Table) -> None:
     write_table(path, rows, compression="snappy", use_dictionary=[*repeating, "topics.list.element"])
 
 
+def device_for(kind: str, threads: int, topics: int) -> Device:
+    device = open_device(kind, threads)
+    if topics > device.most_topics:
+        raise InputError(
+            f"This GPU's shared memory holds at most {device.most_topics:,} topics, not {topics:,}. "
+            "Use fewer topics, or --device cpu."
+        )
+    return device
+
+
 class Scorer:
     def __init__(self, table: Table, names: Sequence[str | None], model: "Model | None" = None) -> None:
         self.table, self._model = table, model
@@ -55,7 +65,8 @@ class Scorer:
 
     @classmethod
     def of(cls, model: "Model", device: str, threads: int | None = None) -> "Scorer":
-        table = Table(open_device(device, threads or os.cpu_count() or 1), model._cells(), model._priors)
+        opened = device_for(device, threads or os.cpu_count() or 1, model._manifest["topics"])
+        table = Table(opened, model._cells(), model._priors)
         return cls(table, model.topics["name"].to_pylist(), model)
 
     @cached_property

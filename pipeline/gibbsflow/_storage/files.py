@@ -51,7 +51,7 @@ def read_table(path: UPath, columns: Sequence[str] | None = None) -> pa.Table:
     """Read one of our own Parquet files."""
     try:
         with path.open("rb") as file:
-            return pq.ParquetFile(file).read(columns)
+            return pq.ParquetFile(file, page_checksum_verification=True).read(columns)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path} is missing or damaged ({error}). Restore it, or make it again.") from None
 
@@ -59,7 +59,7 @@ def read_table(path: UPath, columns: Sequence[str] | None = None) -> pa.Table:
 def write_table(path: UPath, table: pa.Table, **options: Any) -> None:
     make_folder(path.parent)
     with path.open("wb") as file:
-        pq.write_table(table, file, **{"compression": "zstd", **options})
+        pq.write_table(table, file, **{"compression": "zstd", "write_page_checksum": True, **options})
 
 
 def read_manifest(folder: UPath, kind: str) -> dict[str, Any]:

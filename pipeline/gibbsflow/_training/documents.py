@@ -14,6 +14,7 @@ from gibbsflow._storage.files import read_table
 from gibbsflow._training import checkpoint
 from gibbsflow._training.capacity import Allowance
 from gibbsflow._training.recipe import Recipe, waves_of
+from gibbsflow._training.steering import follow_seeds
 from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.device import Device
 from gibbsflow_kernels.inference import Completion, fit
@@ -117,15 +118,17 @@ class Documents:
         return chosen
 
     def start(self, earlier: Table | None) -> None:
-        """Give the tokens their first topics: at random, or as an earlier model sees them."""
-        recipe = self._recipe
+        """Give the tokens their first topics: as an earlier model sees them, or else at random."""
+        recipe, device = self._recipe, self._device
         for slab in self.slabs:
             with slab.batch.on_device() as chunks:
+                if earlier is not None:
+                    fit(earlier, chunks, kept=0)
+                    continue
                 for chunk in chunks:
-                    if earlier is None:
-                        self._device.randomise(chunk, recipe.topics, sweep_key(recipe.seed, 0))
-                    else:
-                        fit(earlier, [chunk], kept=0)
+                    device.randomise(chunk, recipe.topics, sweep_key(recipe.seed, 0))
+                    if recipe.seeds is not None:
+                        chunk.topics[:] = device.put(follow_seeds(recipe.seeds, *map(device.get, chunk[:3])))
 
     def restore(self, state: checkpoint.State) -> None:
         with ThreadPoolExecutor(self._allowance.threads) as pool:

@@ -1,16 +1,17 @@
 """Dask tasks that are pinned to workers, and waiting for them without trusting those workers to live."""
 
+import asyncio
 import itertools
 import uuid
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
-from distributed import Client, Future, KilledWorker, TimeoutError
+from distributed import Client, Future, KilledWorker
 
 from gibbsflow._errors import InputError
 from gibbsflow._training.seats import Lost
@@ -47,22 +48,34 @@ class Graph:
         return futures
 
     def result(self, future: Future) -> Any:
-        while True:
-            try:
-                return future.result(timeout=_LOOK_EVERY)
-            except KilledWorker as error:
-                raise Lost(f"worker {error.last_worker.address} died") from None
-            except CancelledError:
-                raise Lost("the scheduler dropped the run's tasks") from None
-            except InputError as error:
-                raise InputError(str(error)) from None
-            except Lost:  # A refused replay is only the symptom, if a worker has died.
-                self._count_heads()
-                raise
-            except TimeoutError:
-                self._count_heads()
-                # A step waits its turn outside Dask's graph, so an earlier step's failure may not reach it.
-                future = next((each for each in self._futures.values() if each.status == "error"), future)
+        try:
+            return self._watch(future)
+        except KilledWorker as error:
+            raise Lost(f"worker {error.last_worker.address} died") from None
+        except CancelledError:
+            raise Lost("the scheduler dropped the run's tasks") from None
+        except InputError as error:
+            raise InputError(str(error)) from None
+        except Lost:  # A refused replay is only the symptom, if a worker has died.
+            self._count_heads()
+            raise
+
+    def _watch(self, future: Future) -> Any:
+        """Dask's own timeout would cancel a fetch that all of the client's futures share, and break them."""
+        fetch = self._client.gather(future, asynchronous=True)
+        loop: Any = self._client.loop
+        fetching = asyncio.run_coroutine_threadsafe(fetch, loop.asyncio_loop)
+        while not wait([fetching], _LOOK_EVERY).done:
+            self._count_heads()
+            # A task waits for its deltas outside Dask's graph, so another's failure may not reach it.
+            for other in list(self._futures.values()):
+                if other.status == "error":
+                    other.result()
+        return fetching.result()
+
+    def cancel(self) -> None:
+        if unfinished := [future for future in self._futures.values() if not future.done()]:
+            self._client.cancel(unfinished)
 
     def _count_heads(self) -> None:
         if gone := set(self._addresses) - set(self._client.nthreads()):

@@ -2,20 +2,17 @@
 
 import asyncio
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from distributed import Client, Worker, get_worker
-from distributed.protocol import to_serialize
-from distributed.utils import sync
+from distributed import Client
 
 from gibbsflow._inference.scorer import Scorer
 from gibbsflow._training.documents import Documents
 from gibbsflow._training.shard import Delta, Shard
 from gibbsflow_kernels.device import Device
-from gibbsflow_kernels.layout import Cells
 
 
 class Lost(RuntimeError):
@@ -27,6 +24,14 @@ class Place(NamedTuple):
     rank: int
 
 
+class Box(NamedTuple):
+    """Where deltas gather on a worker until a task has all that it waits for."""
+
+    step: int
+    stage: str
+    band: int = 0
+
+
 class Seat:
     """Filled in by the tasks of a run, in this order."""
 
@@ -36,34 +41,62 @@ class Seat:
     cuts: np.ndarray
     scorer: Scorer
 
-    def __init__(self, client: str) -> None:
-        self.client = client
-        self.outbox: dict[tuple[int, int], Delta] = {}
-        """By step and band, until the worker that sums the band collects it."""
-        self._changed, self._open, self._users, self._sampling = threading.Condition(), True, 0, False
+    def __init__(self, client: str, addresses: Sequence[str]) -> None:
+        self.client, self.addresses = client, addresses
+        self._boxes: dict[Box, list[Delta]] = {}
+        self._failure: Exception | None = None
+        self._changed, self._users, self._sampling = threading.Condition(), 0, False
+
+    def _wait(self, until: Callable[[], object]) -> None:
+        self._changed.wait_for(lambda: self._failure or until())
+        if self._failure:
+            raise self._failure
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """For a change that waiting tasks must hear of."""
+        with self._changed:
+            yield
+            self._changed.notify_all()
+
+    def fail(self, failure: Exception) -> None:
+        """Every task that waits here, now or later, raises the first failure."""
+        with self.changing():
+            self._failure = self._failure or failure
+
+    def deliver(self, box: Box, delta: Delta) -> None:
+        with self.changing():
+            self._boxes.setdefault(box, []).append(delta)
+
+    def receive(self, box: Box, count: int) -> list[Delta]:
+        with self._changed:
+            self._wait(lambda: len(self._boxes.get(box, ())) >= count)
+            return self._boxes.pop(box)
 
     @contextmanager
     def turn(self, step: int) -> Iterator[None]:
-        """Wait until `step` is the next one. A step that was taken already is a replay, and is refused."""
+        """Wait until `step` is next and has all it needs. A step taken before is a replay: refuse it."""
         with self._changed:
-            self._changed.wait_for(lambda: not self._open or (self.shard.step >= step and not self._sampling))
-            if not self._open or self.shard.step != step:
+            self._wait(lambda: self.shard.step >= step and not self._sampling and not self.shard.starved())
+            if self.shard.step != step:
                 raise Lost(f"step {step} was asked of a worker that is at step {self.shard.step}")
             self._sampling = True
         yield  # After a failure, nobody gets a turn.
-        with self._changed:
+        with self.changing():
             self._sampling = False
-            self._changed.notify_all()
 
 
 _seats: dict[Place, Seat] = {}
 
 
-def open_seat(place: Place, client: str) -> None:
+def open_seat(place: Place, client: str, addresses: Sequence[str]) -> None:
     if place in _seats:
         raise Lost("a worker was asked to load its documents twice")
-    _seats[place] = Seat(client)
-    get_worker().handlers["gibbsflow_band"] = _hand_over
+    _seats[place] = Seat(client, addresses)
+
+
+def find_seat(place: Place) -> Seat | None:
+    return _seats.get(place)
 
 
 @contextmanager
@@ -75,25 +108,25 @@ def seated(place: Place) -> Iterator[Seat]:
         seat._users += 1
     try:
         yield seat
+    except Exception as error:
+        seat.fail(error)
+        raise
     finally:
-        with seat._changed:
+        with seat.changing():
             seat._users -= 1
-            seat._changed.notify_all()
 
 
 async def close_seats(run: str | None, clients: Sequence[str] | None = None) -> None:
     """Free a run's state, or that of clients which have gone, and wait until no task is using it."""
 
     def close(seat: Seat) -> None:
+        seat.fail(Lost("the attempt was given up"))
         with seat._changed:
-            seat._open = False
-            seat._changed.notify_all()
             seat._changed.wait_for(lambda: not seat._users)
 
     for place, seat in list(_seats.items()):
-        ended = place.run == run or (clients is not None and seat.client not in clients)
-        if ended and place in _seats:  # Another call may have closed it meanwhile.
-            del _seats[place]
+        if place.run == run or (clients is not None and seat.client not in clients):
+            _seats.pop(place, None)
             await asyncio.to_thread(close, seat)
 
 
@@ -104,40 +137,3 @@ def close_abandoned_seats(client: Client) -> None:
 
 def _clients(dask_scheduler: Any) -> list[str]:
     return list(dask_scheduler.clients)
-
-
-def _hand_over(run: str, rank: int, step: int, band: int) -> Any:
-    seat = _seats.get(Place(run, rank))
-    delta = seat and seat.outbox.pop((step, band), None)
-    if not delta or delta.cells is None:
-        return None
-    return {"first": delta.first, "arrays": [to_serialize(array) for array in (*delta.cells, delta.evidence)]}
-
-
-def collect(run: str, step: int, band: int, sources: dict[int, str]) -> list[Delta]:
-    """One band of a step's deltas, straight from the workers of these ranks, over Dask's own connections."""
-
-    async def ask(worker: Worker, rank: int) -> Delta:
-        if (seat := _seats.get(Place(run, rank))) and (step, band) in seat.outbox:
-            return seat.outbox.pop((step, band))
-        reply = await worker.rpc(sources[rank]).gibbsflow_band(run=run, rank=rank, step=step, band=band)
-        if reply is None:
-            raise Lost(f"rank {rank} has no delta for step {step}")
-        *cells, evidence = reply["arrays"]
-        return Delta(reply["first"], Cells(*cells), evidence)
-
-    async def ask_all(worker: Worker) -> list[Delta]:
-        # Dask tries a dead address for 30 s, which would keep this thread from the next attempt.
-        answers = asyncio.gather(*(ask(worker, rank) for rank in sources))
-        while not (await asyncio.wait([answers], timeout=0.5))[0]:
-            if not any(place.run == run for place in list(_seats)):
-                answers.cancel()
-                await asyncio.gather(answers, return_exceptions=True)
-                raise Lost("the attempt was given up")
-        return answers.result()
-
-    worker = get_worker()
-    try:
-        return sync(worker.loop, ask_all, worker)
-    except OSError as error:
-        raise Lost(f"a worker did not answer ({error})") from None

@@ -14,16 +14,16 @@ from gibbsflow._training.learning import learn
 from gibbsflow._training.measures import Measures, Report
 from gibbsflow._training.recipe import WAVES, Recipe
 from gibbsflow_kernels.device import Device
-from gibbsflow_kernels.layout import Cells, sweep_key
-from gibbsflow_kernels.table import LiveTable, Table
+from gibbsflow_kernels.layout import Cells, Counts, sweep_key
+from gibbsflow_kernels.table import LiveTable, Table, upload
 
 
 class Delta(NamedTuple):
     """What a step changed, for the words from `first` on."""
 
     first: int
-    cells: Cells | None
-    """None from a worker that is alone, whose changes never leave its device."""
+    cells: Cells | Counts | None
+    """Counts once on a device. None from a worker that is alone, whose changes never leave its own."""
     evidence: np.ndarray | None = None
     """Now and then, histograms to learn the priors from."""
 
@@ -72,11 +72,21 @@ class Shard:
             self.table.add(negative(pending))
         self.table.merge()
         self.table.build(self.priors)
-        self._settled = self.step
+        self._first = self._settled = self.step
         if pending is not None and self.alone:
             self.table.add(pending)
         elif pending is not None:
             self.inbox[self.step - 1] = [Delta(0, pending)]
+
+    def upload(self, delta: Delta) -> Delta:
+        """Another thread may do this while a step is being taken."""
+        assert isinstance(delta.cells, Cells)
+        return delta._replace(cells=upload(self.device, delta.cells))
+
+    def starved(self) -> bool:
+        """Whether the next step needs changes that have not arrived."""
+        due = self.step - 1 - self.recipe.lag
+        return self._settled != self.step and due >= self._first and due not in self.inbox
 
     def sample(self) -> tuple[Delta, Report | None]:
         """Take one step. The report is that of the iteration before, if this step settled it."""

@@ -72,6 +72,20 @@ def seed_counts(corpus: Corpus, seeds: dict[int, list[str]], topics: int) -> Cel
     return as_cells(csr_array((counts, (rows, columns)), (len(frequency), topics)))
 
 
+def follow_seeds(seeds: Cells, starts: np.ndarray, words: np.ndarray, topics: np.ndarray) -> np.ndarray:
+    """First topics that lean the right way: every other token takes the topic of a seed word in its document.
+
+    A seed word that several topics share says nothing here.
+    """
+    hits = np.flatnonzero((seeds.lengths == 1)[words])
+    hints, bounds = seeds.topics[offsets(seeds.lengths)[words[hits]]], np.searchsorted(hits, starts)
+    owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    positions, found = np.arange(len(words)) - starts[owners], np.diff(bounds)[owners]
+    led = np.flatnonzero((found > 0) & (positions % 2 == 0))
+    topics[led] = hints[bounds[owners[led]] + positions[led] // 2 % found[led]]
+    return topics
+
+
 class Origin(NamedTuple):
     """An earlier model, and the corpus whose words it is to be read in."""
 

@@ -1,4 +1,8 @@
-"""What runs on workers, named as it reads on the dashboard. Trailing `_after` arguments only order tasks."""
+"""What runs on workers, named as it reads on the dashboard. Trailing `_after` arguments only order tasks.
+
+A task that waits for other workers secedes from the thread pool, so that even a worker with one thread
+samples and exchanges at once.
+"""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,29 +13,29 @@ from distributed import secede
 from upath import UPath
 
 from gibbsflow._corpus.corpus import Part
-from gibbsflow._inference.scorer import Scorer, write_rows
+from gibbsflow._inference.scorer import Scorer, device_for, write_rows
 from gibbsflow._storage.files import read_table
-from gibbsflow._training import exchange, results
+from gibbsflow._training import exchange, post, results
 from gibbsflow._training.capacity import Allowance
 from gibbsflow._training.checkpoint import File, State
 from gibbsflow._training.documents import Documents
 from gibbsflow._training.measures import Report
 from gibbsflow._training.recipe import WAVES, Recipe
-from gibbsflow._training.seats import Place, Seat, collect, open_seat, seated
+from gibbsflow._training.seats import Box, Place, Seat, open_seat, seated
 from gibbsflow._training.shard import Delta, Shard
 from gibbsflow._training.steering import as_matrix
-from gibbsflow_kernels.device import open_device
 from gibbsflow_kernels.priors import Priors
 
 COUNTS = -1
 """In place of a step, for the exchange of the first counts."""
 
 
-def load(place: Place, client: str, recipe: Recipe, allowance: Allowance) -> np.ndarray:
+def load(place: Place, client: str, addresses: list[str], recipe: Recipe, allowance: Allowance) -> np.ndarray:
     """Read this rank's documents while the kernels compile. Returns how often each word occurs in them."""
-    open_seat(place, client)
+    open_seat(place, client, addresses)
+    post.listen()
     with seated(place) as seat, ThreadPoolExecutor(1) as pool:
-        seat.device = open_device(allowance.device, allowance.threads)
+        seat.device = device_for(allowance.device, allowance.threads, recipe.topics)
         compiling = pool.submit(seat.device.warm_up, recipe.topics)
         seat.documents = Documents(recipe, seat.device, allowance)
         compiling.result()
@@ -55,7 +59,7 @@ def count_topics(place: Place, recipe: Recipe, state: State, ranks: int, word_co
         seat.cuts = exchange.cut_words(
             room, recipe.topics, exchange.count_bands(recipe.tokens, recipe.words, ranks)
         )
-        _post(seat, COUNTS, seat.shard.count(state))
+        _hand_over(seat, place, COUNTS, seat.shard.count(state))
     return int(word_counts.sum())
 
 
@@ -65,47 +69,55 @@ def begin(place: Place, state: State, *_after: Any) -> None:
 
 
 def sample(place: Place, step: int, *_after: Any) -> Report | None:
-    """One step. It may arrive during the step before, and so starts without a word from the scheduler."""
-    secede()  # The exchange runs meanwhile, even on a worker with one thread.
+    """One step. The task arrives early and waits its turn, so the scheduler is never waited for."""
+    secede()
     with seated(place) as seat:
         with seat.turn(step):
             delta, report = seat.shard.sample()
-        _post(seat, step, delta)
+        _hand_over(seat, place, step, delta)
     return report
 
 
-def sample_alone(place: Place, step: int, last: int, seconds: float) -> list[Report]:
-    """With nothing to exchange, whole iterations follow each other until `last` or for about `seconds`."""
-    reports: list[Report | None] = []
-    deadline = time.monotonic() + seconds
-    with seated(place) as seat, seat.turn(step):
-        while not reports or (seat.shard.step < last * WAVES and time.monotonic() < deadline):
+def sample_alone(place: Place, first: int, last: int, seconds: float, before: list[Report]) -> list[Report]:
+    """With nothing to exchange, whole iterations follow each other until `last` or for about `seconds`.
+
+    They go on from the reports of the task `before`, or else from iteration `first`.
+    """
+    reports: list[Report] = []
+    done, deadline = before[-1].iteration if before else first, time.monotonic() + seconds
+    with seated(place) as seat, seat.turn(done * WAVES):
+        while done + len(reports) < last and (not reports or time.monotonic() < deadline):
             for _ in range(WAVES):
                 seat.shard.sample()
-            reports.append(seat.shard.settle())
-    return [report for report in reports if report]
+            reports += filter(None, [seat.shard.settle()])
+    return reports
 
 
-def _post(seat: Seat, step: int, delta: Delta) -> None:
-    if delta.cells is not None:
-        seat.outbox.update({(step, band): each for band, each in enumerate(exchange.split(delta, seat.cuts))})
+def _hand_over(seat: Seat, place: Place, step: int, delta: Delta) -> None:
+    for band, piece in enumerate([] if seat.shard.alone else exchange.split(delta, seat.cuts)):
+        host = exchange.first_stop(place.rank, band, len(seat.addresses))
+        post.send(seat, place, [host], Box(step, exchange.OWN, band), piece)
 
 
-def reduce(run: str, step: int, band: int, topics: int, sources: dict[int, str], *_after: Any) -> Delta:
-    return exchange.add_up(collect(run, step, band, sources), topics)
-
-
-def reduce_further(topics: int, *sums: Delta) -> Delta:
-    return exchange.add_up(list(sums), topics)
-
-
-def relay(total: Delta) -> Delta:
-    return total
-
-
-def broadcast(place: Place, step: int, *bands: Delta) -> None:
+def reduce(place: Place, step: int, band: int, stop: exchange.Stop, *_after: Any) -> None:
+    secede()
     with seated(place) as seat:
-        seat.shard.inbox[step] = list(bands)
+        total = exchange.add_up(
+            seat.receive(Box(step, stop.stage, band), stop.terms), seat.shard.recipe.topics
+        )
+        box = Box(step, stop.next_stage, 0 if stop.next_stage == exchange.TOTAL else band)
+        post.send(seat, place, stop.next_ranks, box, total)
+
+
+def broadcast(place: Place, step: int, *_after: Any) -> None:
+    """Take each band's total onto the device as it comes."""
+    secede()
+    with seated(place) as seat:
+        bands: list[Delta] = []
+        while len(bands) < len(seat.cuts) - 1:
+            bands += map(seat.shard.upload, seat.receive(Box(step, exchange.TOTAL), 1))
+        with seat.changing():
+            seat.shard.inbox[step] = sorted(bands, key=lambda band: band.first)
 
 
 def settle(place: Place, step: int, *_after: Any) -> Report | None:

@@ -14,7 +14,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._training import tasks
 from gibbsflow._training.capacity import Allowance
 from gibbsflow._training.checkpoint import State
-from gibbsflow._training.exchange import FAN_IN, count_bands
+from gibbsflow._training.exchange import count_bands, route
 from gibbsflow._training.graph import Graph
 from gibbsflow._training.measures import Report
 from gibbsflow._training.recipe import WAVES, Recipe
@@ -22,6 +22,8 @@ from gibbsflow._training.seats import Place, close_seats
 
 _ITERATIONS_AHEAD = 3
 _SECONDS_ALONE = 0.5
+_QUICK_SECONDS = 1.0
+"""Only iterations quicker than this are submitted ahead, as a signal must wait for all that are."""
 
 
 class Team:
@@ -30,20 +32,19 @@ class Team:
     def __init__(self, client: Client, recipe: Recipe, members: Sequence[tuple[Worker, Allowance]]) -> None:
         self._client, self._recipe = client, recipe
         self.workers, self._allowances = zip(*members, strict=True)
-        self._graph = Graph(client, [worker.address for worker in self.workers])
+        self._addresses = [worker.address for worker in self.workers]
+        self._graph = Graph(client, self._addresses)
         self._places = [Place(self._graph.run, rank) for rank in range(len(members))]
+        self._seconds, self._quick = 0.0, False
 
     def __enter__(self) -> "Team":
-        self._close(None, self._client.run_on_scheduler(_clients))  # What killed clients left behind.
         return self
 
     def __exit__(self, *_: object) -> None:
         with suppress(OSError):
-            self._close(self._graph.run, None)
-
-    def _close(self, run: str | None, clients: list[str] | None) -> None:
-        alive = [worker.address for worker in self.workers if worker.address in self._client.nthreads()]
-        self._client.run(close_seats, run, clients, workers=alive, on_error="ignore")
+            self._graph.cancel()
+            alive = list(set(self._addresses) & set(self._client.nthreads()))
+            self._client.run(close_seats, self._graph.run, workers=alive, on_error="ignore")
 
     def _each(self, work: Callable[..., Any], *arguments: Any, after: Sequence[Any] = ()) -> list[TaskRef]:
         """A task for every rank. `after` has, for each rank, a task that must come first."""
@@ -55,13 +56,13 @@ class Team:
     def start(self, state: State) -> None:
         graph, recipe = self._graph, self._recipe
         loaded = [
-            graph.add(place.rank, tasks.load, place, self._client.id, recipe, allowance)
+            graph.add(place.rank, tasks.load, place, self._client.id, self._addresses, recipe, allowance)
             for place, allowance in zip(self._places, self._allowances, strict=True)
         ]
         word_counts = graph.add(0, tasks.count_words, *loaded)
         counted = self._each(tasks.count_topics, recipe, state, len(self._places), word_counts)
-        arrived = self._exchange(tasks.COUNTS, counted) if len(counted) > 1 else counted
-        self.tokens, *_ = graph.compute([counted[0], *self._each(tasks.begin, state, after=arrived)])
+        sums, arrived = self._exchange(tasks.COUNTS, counted) if len(counted) > 1 else ([], counted)
+        self.tokens, *_ = graph.compute([counted[0], *sums, *self._each(tasks.begin, state, after=arrived)])
         self.iteration = state.iteration
         if not self.tokens:
             raise InputError("--held-out left no document to train on. Lower it, or add documents.")
@@ -69,72 +70,68 @@ class Team:
     def iterate(self, last: int, carry_on: Callable[[], bool]) -> Iterator[list[Report]]:
         """Yield the workers' reports of each iteration up to `last`, or until soon after `carry_on` fails."""
         if len(self._places) == 1:
-            yield from self._iterate_alone(last, carry_on)
-            return
-        graph, lag, first = self._graph, self._recipe.lag, self.iteration
-        arrived: deque[Sequence[Any]] = deque([[]] * (lag + 1), maxlen=lag + 1)
+            return self._iterate_alone(last, carry_on)
+        return self._iterate_together(last, carry_on)
+
+    def _iterate_together(self, last: int, carry_on: Callable[[], bool]) -> Iterator[list[Report]]:
+        graph, first, ranks = self._graph, self.iteration, len(self._places)
+        earlier: deque[Sequence[TaskRef]] = deque([[]] * (self._recipe.lag + 1))
         records: deque[Future] = deque()
+        wanted: deque[list[Future]] = deque(maxlen=_ITERATIONS_AHEAD + 3)  # Dask drops what nobody wants.
         while self.iteration == first or (self.iteration < last and carry_on()):
-            recorded = []
+            laid_out = []
             for step in range(self.iteration * WAVES, (self.iteration + 1) * WAVES):
-                sampled = self._each(tasks.sample, step, after=arrived[0])
-                arrived.append(self._exchange(step, sampled))
-                if step % WAVES == 0:
-                    recorded.append(graph.add(self.iteration % len(sampled), tasks.record, *sampled))
-            futures = graph.submit([*recorded, *(task for each in arrived for task in each)])
-            ranks = len(self._places)
-            arrived.extend(futures[start : start + ranks] for start in range(1, len(futures), ranks))
-            records.extend(futures[: self.iteration > first])
+                sampled = self._each(tasks.sample, step, after=earlier.popleft())
+                sums, arrived = self._exchange(step, sampled)
+                if step % WAVES == 0:  # This step reports on the iteration before.
+                    laid_out.append(graph.add(self.iteration % ranks, tasks.record, *sampled))
+                laid_out += [*sampled, *sums, *arrived]
+                earlier.append(sampled)
+            wanted.append(graph.submit(laid_out))
+            records.extend(wanted[-1][: self.iteration > first])
             self.iteration += 1
-            if len(records) >= _ITERATIONS_AHEAD:
-                yield graph.result(records.popleft())
-        settled = graph.submit(self._each(tasks.settle, self.iteration * WAVES, after=arrived[-1]))
+            while len(records) >= (_ITERATIONS_AHEAD if self._quick else 1):
+                yield self._timed(graph.result(records.popleft()))
+        settled = graph.submit(self._each(tasks.settle, self.iteration * WAVES, after=arrived))
         yield from map(graph.result, records)
-        yield [graph.result(future) for future in settled]
+        yield self._timed([graph.result(future) for future in settled])
 
     def _iterate_alone(self, last: int, carry_on: Callable[[], bool]) -> Iterator[list[Report]]:
-        first, place = self.iteration, self._places[0]
-        while self.iteration == first or (self.iteration < last and carry_on()):
-            step = self.iteration * WAVES
-            task = self._graph.add(0, tasks.sample_alone, place, step, last, _SECONDS_ALONE, name="sample")
-            for report in self._graph.compute([task])[0]:
-                self.iteration = report.iteration
-                yield [report]
+        def submit(first: int, before: Future | list[Report]) -> Future:
+            arguments = self._places[0], first, last, _SECONDS_ALONE, before
+            return self._graph.submit([self._graph.add(0, tasks.sample_alone, *arguments, name="sample")])[0]
 
-    def _exchange(self, step: int, sampled: list[TaskRef]) -> list[TaskRef]:
-        """For each band, sum the deltas up a tree and hand the total down it. Returns each rank's receipt."""
-        graph, topics, ranks = self._graph, self._recipe.topics, range(len(sampled))
-        groups = [ranks[start : start + FAN_IN] for start in ranks[::FAN_IN]]
-        totals = []
-        for band in range(count_bands(self._recipe.tokens, self._recipe.words, len(ranks))):
-            hosts = [group[(band + step) % len(group)] for group in groups]
-            level = []
-            for host, group in zip(hosts, groups, strict=True):
-                sources = {rank: self.workers[rank].address for rank in group}
-                after = [sampled[rank] for rank in group]
-                level.append(
-                    (host, graph.add(host, tasks.reduce, graph.run, step, band, topics, sources, *after))
-                )
-            while len(level) > 1:
-                branches, level = (
-                    [level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN)],
-                    [],
-                )
-                for branch in branches:
-                    host, sums = branch[band % len(branch)][0], [task for _, task in branch]
-                    level.append((host, graph.add(host, tasks.reduce_further, topics, *sums, name="reduce")))
-            root, total = level[0]
-            relays = [
-                total if host == root else graph.add(host, tasks.relay, total, name="broadcast")
-                for host in hosts
-            ]
-            totals.append(relays)
-        return [
-            graph.add(
-                place.rank, tasks.broadcast, place, step, *(band[place.rank // FAN_IN] for band in totals)
+        running: Future | None = submit(self.iteration, [])
+        while running:
+            following = submit(self.iteration, running) if self._quick and carry_on() else None
+            for report in self._graph.result(running):
+                self.iteration = report.iteration
+                yield self._timed([report])
+            if self.iteration == last and following:
+                self._graph.result(following)  # It has nothing to do, but must not be left to run late.
+                return
+            running = following or (
+                submit(self.iteration, []) if self.iteration < last and carry_on() else None
             )
-            for place in self._places
+
+    def _timed(self, reports: list[Report]) -> list[Report]:
+        self._quick, self._seconds = reports[0].seconds - self._seconds < _QUICK_SECONDS, reports[0].seconds
+        return reports
+
+    def _exchange(self, step: int, sampled: list[TaskRef]) -> tuple[list[TaskRef], list[TaskRef]]:
+        """The tasks that sum a step's deltas up each band's tree, and those that take in the totals."""
+        ranks = len(self._places)
+        sums = [
+            self._graph.add(
+                stop.rank,
+                tasks.reduce,
+                *(self._places[stop.rank], step, band, stop, sampled[stop.rank]),
+                name="reduce" if stop.terms > 1 else "broadcast",
+            )
+            for band in range(count_bands(self._recipe.tokens, self._recipe.words, ranks))
+            for stop in route(band, ranks)
         ]
+        return sums, self._each(tasks.broadcast, step, after=sampled)
 
     def save(self, folder: UPath) -> State:
         saved = self._graph.compute(self._each(tasks.save, self.iteration * WAVES, folder))
@@ -150,7 +147,3 @@ class Team:
                 graph.add(place.rank, tasks.write_mixtures, place, part, folder, finished[place.rank])
             )
         graph.compute(written)
-
-
-def _clients(dask_scheduler: Any) -> list[str]:
-    return list(dask_scheduler.clients)

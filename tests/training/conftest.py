@@ -1,0 +1,62 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import gibbsflow as gf
+
+TOPICS, WORDS_EACH = 5, 20
+
+
+def planted_documents(count, seed, length=40):
+    """Topic t owns the words `t0` to `t19`, with `t` a letter. A document mixes a few topics."""
+    rng = np.random.default_rng(seed)
+    names = np.array([f"{'abcde'[t]}{w}" for t in range(TOPICS) for w in range(WORDS_EACH)])
+    within = 1 / np.arange(2, WORDS_EACH + 2)
+    mixes = rng.dirichlet([0.3, 0.2, 0.2, 0.1, 0.1], count)
+    chances = np.einsum("dt,w->dtw", mixes, within / within.sum()).reshape(count, -1)
+    return [rng.choice(names, rng.integers(0, 2 * length), p=row).tolist() for row in chances]
+
+
+@pytest.fixture(scope="session")
+def planted():
+    return planted_documents
+
+
+@pytest.fixture(scope="session")
+def prepare(client, tmp_path_factory):
+    def make(documents, **settings):
+        settings = {"min_df": 0, "max_df": 1.0, "stop_words": "none"} | settings
+        return gf.prepare(documents, tmp_path_factory.mktemp("corpus") / "corpus", client=client, **settings)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def corpus(prepare):
+    return prepare(planted_documents(600, 0))
+
+
+@pytest.fixture
+def train(client, corpus, tmp_path):
+    """Trains on one worker, into a new folder, unless told otherwise."""
+    numbers = itertools.count()
+
+    def run(source=corpus, output=None, **settings):
+        settings = {"topics": TOPICS, "iterations": 30, "seed": 1, "workers": 1, "device": "cpu"} | settings
+        return gf.train(source, tmp_path / (output or f"model-{next(numbers)}"), client=client, **settings)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def same():
+    """Asserts that two models have the same counts, priors and mixtures."""
+    import pyarrow.parquet as pq
+
+    def check(one, other):
+        for name in "word_topic.parquet", "document_topics", "assignments":
+            assert pq.read_table(one.path / name).equals(pq.read_table(other.path / name)), name
+        assert one._manifest["priors"] == other._manifest["priors"]
+
+    return check
