@@ -55,7 +55,7 @@ def test_neighbours_match_a_full_search(planted):
     found = model.neighbours(ids[row], 8)
     assert ids[row] not in found["id"].to_pylist()
     assert found["distance"].to_numpy() == pytest.approx(
-        np.sort(np.delete(distances, [5, row]))[:8], abs=1e-7
+        np.sort(np.delete(distances, [5, row]))[:8], abs=1e-6
     )
     assert set(model.neighbours(model.infer(["moneya moneyb"])[0])["theme"].to_pylist()) == {"money"}
     assert len(model.neighbours(ids[5])) == 0

@@ -32,7 +32,7 @@ def test_csv_keeps_numbers_names_and_text(planted, command, tmp_path):
     assert [row["id"] for row in rows[:6]] == ["'=1+1", "007", "two words", "'@cmd", "''=x", "plain"]
     assert (rows[3]["'-n"], rows[5]["top_topic"]) == ("-3", "")
     found = [[float(row[name]) for name in ("topic_0 =fruit", "topic_1 war", "topic_2")] for row in rows]
-    assert np.array_equal(found, planted.model.mixtures.toarray())
+    assert np.array_equal(np.float32(found), planted.model.mixtures.toarray())
     assert [row["name"] for row in topics] == ["'=fruit", "war", ""]
     assert [float(row["share"]) for row in topics] == planted.model.topics["share"].to_pylist()
     best = [row for row in words if row["rank"] == "1"]

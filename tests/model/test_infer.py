@@ -55,13 +55,13 @@ def test_every_kind_of_input_gives_the_mixtures_of_training(planted, client, tmp
         assert np.array_equal(weights(rows, 3).toarray(), expected)
         assert rows["id"].to_pylist() == (list(range(300)) if number == 2 else list(frame["id"]))
     assert pq.read_table(tmp_path / "1").drop_columns("unknown").equals(model.document_topics)
-    assert np.array_equal(model.infer(planted.texts), expected)
+    assert np.array_equal(np.float32(model.infer(planted.texts)), expected)
 
 
 def test_a_document_alone_and_as_row_500(planted, client, tmp_path):
     text = "wara fruita moneya warb fruitc moneyd"
     gf.infer(planted.model, [*(planted.texts * 2)[:500], text, "wara"], tmp_path / "out", client=client)
-    alone = planted.model.infer([text])[0]
+    alone = np.float32(planted.model.infer([text])[0])
     assert np.count_nonzero(alone) == 3
     assert np.array_equal(weights(pq.read_table(tmp_path / "out"), 3).toarray()[500], alone)
 

@@ -29,10 +29,13 @@ def heaviest(parts: Iterable[pa.Table], wanted: np.ndarray, most: int) -> pa.Tab
 
 
 def nearest(parts: Iterable[pa.Table], mixture: np.ndarray, most: int, own: int) -> pa.Table:
-    # Hellinger(p, q) = sqrt(1 - sum_k sqrt(p_k q_k))
-    found, scores = _best(
-        parts, lambda part: weights(part, len(mixture)).sqrt() @ np.sqrt(mixture), most, own
-    )
+    # Hellinger(p, q) = sqrt(1 - sum_k sqrt(p_k q_k)), which would magnify the rounding of stored weights.
+    def overlap(part: pa.Table) -> np.ndarray:
+        rows = weights(part, len(mixture)).astype(np.float64)
+        totals = rows.sum(axis=1) * mixture.sum(dtype=np.float64)
+        return rows.sqrt() @ np.sqrt(mixture, dtype=np.float64) / np.sqrt(totals.clip(1e-300))
+
+    found, scores = _best(parts, overlap, most, own)
     return found.add_column(1, "distance", pa.array(np.sqrt((1 - scores).clip(0))))
 
 
@@ -75,4 +78,4 @@ def checked_mixture(given: Any, size: int) -> np.ndarray:
         or not (np.isfinite(mixture) & (mixture >= 0)).all()
     ):
         raise InputError(f"A mixture is {size:,} weights from 0, such as model.infer([text])[0].")
-    return mixture / (mixture.sum() or 1)
+    return mixture
