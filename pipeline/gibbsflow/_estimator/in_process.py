@@ -16,7 +16,7 @@ from gibbsflow._cluster.survey import Crew, Worker
 from gibbsflow._corpus.corpus import Corpus
 from gibbsflow._corpus.readers import memory
 from gibbsflow._errors import InputError
-from gibbsflow._inference.scorer import unpack_words
+from gibbsflow._inference.scorer import device_for, unpack_words
 from gibbsflow._settings.reading import Reading
 from gibbsflow._storage.files import part_name, write_manifest, write_table
 from gibbsflow._storage.swap import remove
@@ -26,7 +26,6 @@ from gibbsflow._training.documents import Documents
 from gibbsflow._training.job import plan
 from gibbsflow._training.recipe import WAVES
 from gibbsflow._training.shard import Shard
-from gibbsflow_kernels.device import open_device
 from gibbsflow_kernels.layout import Cells
 from gibbsflow_kernels.priors import Priors
 
@@ -51,7 +50,7 @@ def train_here(counts: csr_array, settings: Mapping[str, Any], crew: Crew) -> tu
         job = plan(corpus, corpus.path.with_name("model"), settings)
         word_counts = corpus.vocabulary["count"].to_numpy()
         [(_, allowance)] = assign(crew, job.recipe, word_counts, 1, None)
-        device = open_device(allowance.device, allowance.threads)
+        device = device_for(allowance.device, allowance.threads, job.recipe.topics)
         documents = Documents(job.recipe, device, allowance)
     shard, state = Shard(job.recipe, device, documents, documents.word_counts, 0, 1), State(0, job.priors)
     shard.begin(state, [shard.count(state)])

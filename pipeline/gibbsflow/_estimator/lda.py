@@ -18,11 +18,10 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 from gibbsflow._errors import InputError
 from gibbsflow._estimator.in_process import id_lists, this_machine, train_here
 from gibbsflow._evaluation.completion import complete
-from gibbsflow._inference.scorer import Scorer, unpack_words
+from gibbsflow._inference.scorer import Scorer, device_for, unpack_words
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.training import Training
 from gibbsflow._training.steering import as_matrix
-from gibbsflow_kernels.device import open_device
 from gibbsflow_kernels.inference import mean_log
 from gibbsflow_kernels.layout import Cells
 from gibbsflow_kernels.priors import Priors
@@ -53,7 +52,9 @@ class _Fitted:
 
     @cached_property
     def scorer(self) -> Scorer:
-        device = open_device(this_machine(self.device, self.threads).device, self.threads)
+        device = device_for(
+            this_machine(self.device, self.threads).device, self.threads, len(self.priors.alpha)
+        )
         return Scorer(Table(device, self.cells, self.priors), [])
 
 
