@@ -78,7 +78,7 @@ def measure_gpu(
     for number in range(sweeps * WAVES, sweeps * WAVES + workers):
         seconds, delta = timed(table.drain)
         handing.append(seconds)
-        deltas.append(delta)
+        deltas.append(Cells._make(map(np.copy, delta)))  # Its pinned memory goes back to the pool.
         table.add(delta)
         timed(lambda number=number: step(number))
     cuts = exchange.cut_words(counts * copies, TOPICS, exchange.count_bands(10**12, len(counts), workers))
@@ -144,7 +144,7 @@ def simulate(
     with Team(client, recipe, members) as team:
         team.start(State(0, PRIORS))
         times = [reports[0].seconds for reports in team.iterate(iterations, lambda: True)]
-    return float(np.diff(times[2:]).mean() / WAVES)
+    return float(np.diff(times[2:-1]).mean() / WAVES)
 
 
 @click.command(help=__doc__)

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,13 @@ from distributed import Client
 import gibbsflow as gf
 from common import Record, benchmark_priors, perplexity, prepare_ids, repeat, yardstick
 from gibbsflow._cluster.connect import connect
+from gibbsflow._cluster.survey import survey
 from gibbsflow._inference.scorer import Scorer
 from gibbsflow._settings.machine import Machine
+from gibbsflow._training import checkpoint
+from gibbsflow._training.capacity import assign
+from gibbsflow._training.job import plan
+from gibbsflow._training.team import Team
 
 CULDA_PERPLEXITY = 3078
 
@@ -75,7 +81,7 @@ def curve(bench: Bench) -> None:
     """Perplexity against time. The times are one run's; the same seed then stops to be scored."""
     corpus = repeat(bench.once, 5)
     seconds = bench.train(corpus, 1024)[0].history["seconds"].to_pylist()
-    points = [each for each in (10, 20, 30, 40, 45, 50, 70, 100, 200) if each <= bench.sweeps]
+    points = [each for each in (10, 20, 30, 40, 46, 48, 50, 70, 100, 200) if each <= bench.sweeps]
     scores = [
         perplexity(bench.train(corpus, 1024, go_on=each > points[0], iterations=each)[0], bench.test)
         for each in points
@@ -128,19 +134,19 @@ def vocabulary(bench: Bench) -> None:
 
 
 def growth(bench: Bench) -> None:
-    """Ten times the tokens, resident, and then streamed under a cap of a quarter of the corpus."""
-    corpus, sweeps = repeat(bench.once, 50), min(bench.sweeps, 50)
-    bench.measure("growth", repeat(bench.once, 5), 1024, iterations=sweeps)
-    resident = bench.measure("growth", corpus, 1024, iterations=sweeps).word_topic
-    cap = gf.Corpus(corpus).tokens * 6 // 4
-    streamed = bench.measure("streamed", corpus, 1024, iterations=sweeps, gpu_memory=cap).word_topic
-    bench.record.add("streamed", cap_bytes=cap, same_model=(resident != streamed).nnz == 0)
+    """Ten times the tokens, over 50 sweeps."""
+    for copies in 5, 50:
+        bench.measure("growth", repeat(bench.once, copies), 1024, iterations=min(bench.sweeps, 50))
 
 
 def billions(bench: Bench) -> None:
-    """Past 2^31 tokens. Compare with `growth`, which makes as many sweeps."""
-    model = bench.measure("billions", repeat(bench.once, 151), 1024, iterations=min(bench.sweeps, 50))
-    bench.record.add("billions", counted=int(model.word_topic.sum()))
+    """Past 2^31 tokens: resident, and then streamed under a cap of a quarter of the corpus's bytes."""
+    corpus, sweeps = repeat(bench.once, 151), min(bench.sweeps, 50)
+    resident = bench.measure("billions", corpus, 1024, iterations=sweeps).word_topic
+    cap = gf.Corpus(corpus).tokens * 6 // 4
+    streamed = bench.measure("streamed", corpus, 1024, iterations=sweeps, gpu_memory=cap).word_topic
+    same = (resident != streamed).nnz == 0
+    bench.record.add("streamed", cap_bytes=cap, counted=int(streamed.sum()), same_model=same)
 
 
 def sharing(bench: Bench) -> None:
@@ -151,6 +157,27 @@ def sharing(bench: Bench) -> None:
     )
     workers = len(shared._manifest["hardware"]["workers"])
     bench.record.add("sharing", workers=workers, same_model=(alone != shared.word_topic).nnz == 0)
+
+
+def cores(bench: Bench) -> None:
+    """One-thread CPU workers go on for three iterations with a model that the GPU has trained."""
+    corpus, seconds = gf.Corpus(repeat(bench.once, 5)), {}
+    model = bench.train(corpus.path, 128)[0]
+    job = plan(corpus, model.path, benchmark_priors(128) | {"iterations": bench.sweeps + 3})
+    state = checkpoint.latest(model.path, job.identity, bench.sweeps, True)
+    with connect(Machine(device="cpu", workers=8)) as client:
+        crew = survey(client, Machine(device="cpu"), [])
+        crew = replace(crew, workers=[replace(worker, threads=1) for worker in crew.workers])
+        for count in 8, 1:
+            members = assign(crew, job.recipe, corpus.vocabulary["count"].to_numpy(), count, None)
+            with Team(client, job.recipe, members) as team:
+                team.start(state)
+                ends = [reports[0].seconds for reports in team.iterate(bench.sweeps + 3, lambda: True)]
+            seconds[count] = (ends[-1] - ends[0]) / 2
+    speeds = {f"tokens_per_second_on_{count}": corpus.tokens / each for count, each in seconds.items()}
+    bench.record.add(
+        "cores", **speeds, speed_up=seconds[1] / seconds[8], perplexity=perplexity(model, bench.test)
+    )
 
 
 def inference(bench: Bench) -> None:
@@ -167,7 +194,19 @@ def inference(bench: Bench) -> None:
 
 CASES: dict[str, Callable[[Bench], None]] = {
     case.__name__: case
-    for case in (topics, curve, command, defaults, shapes, vocabulary, growth, billions, sharing, inference)
+    for case in (
+        topics,
+        curve,
+        command,
+        defaults,
+        shapes,
+        vocabulary,
+        growth,
+        billions,
+        sharing,
+        cores,
+        inference,
+    )
 }
 
 

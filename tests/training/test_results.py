@@ -137,3 +137,10 @@ def test_damaged_assignments_are_refused(train):
         train(output="model", iterations=3)
     assert json.loads((model.path / "model.json").read_text())["iterations"] == 2
     assert len(train(output="model", iterations=3, force=True).history) == 3
+
+
+def test_mixtures_come_in_pieces_unchanged(train, planted, monkeypatch):
+    model, documents = train(), planted(300, 5)
+    whole = model.infer(documents)
+    monkeypatch.setattr("gibbsflow._inference.scorer._PIECE_TOKENS", 500)
+    assert np.array_equal(model.infer(documents), whole)

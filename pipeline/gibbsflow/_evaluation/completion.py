@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gibbsflow._inference.scorer import TOKENS_AT_ONCE, Scorer
+from gibbsflow._inference.scorer import Scorer, cut_pieces
 from gibbsflow_kernels.inference import Completion
 from gibbsflow_kernels.layout import offsets
 
@@ -14,9 +14,9 @@ def complete(
     starts, table, total = offsets(lengths), scorer.table, np.zeros(2, np.int64)
     if numbers is None:
         numbers = np.diff(offsets(words)[starts]) + lengths
-    cuts = [0, *np.flatnonzero(np.diff(starts[:-1] // TOKENS_AT_ONCE)) + 1, len(lengths)]
+    cuts = cut_pieces(starts)
     for begin, end in zip(cuts, cuts[1:], strict=False):
-        with scorer._device_free:
+        with scorer.room:
             some = lengths[begin:end], words[starts[begin] : starts[end]], numbers[begin:end]
             total += Completion(table.device, *some).score(table)
     return total

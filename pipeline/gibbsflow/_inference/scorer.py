@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,6 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 from upath import UPath
 
-from gibbsflow._corpus.encode import Encoder
 from gibbsflow._errors import InputError
 from gibbsflow._storage.files import write_table
 from gibbsflow_kernels.device import Device, open_device
@@ -20,11 +20,21 @@ from gibbsflow_kernels.layout import offsets
 from gibbsflow_kernels.table import Table
 
 if TYPE_CHECKING:
+    from gibbsflow._corpus.encode import Encoder
     from gibbsflow._model.model import Model
 
-TOKENS_AT_ONCE = 1 << 22
-BYTES_PER_TOKEN = 64
-"""Device memory that a token takes while its mixture is worked out, mostly for the kept samples."""
+_PIECE_TOKENS, _PIECES_AT_ONCE = 1 << 22, 3
+"""The host's work on one piece overlaps with the device's on another. More would only take memory."""
+
+
+def cut_pieces(starts: np.ndarray) -> list[int]:
+    """The documents at which pieces start, and where the last one ends."""
+    return [0, *np.flatnonzero(np.diff(starts[:-1] // _PIECE_TOKENS)) + 1, len(starts) - 1]
+
+
+def working_bytes(tokens: int) -> int:
+    """Device memory for working out mixtures: mostly the kept samples."""
+    return 56 * min(tokens, _PIECE_TOKENS * _PIECES_AT_ONCE)
 
 
 def unpack_words(lists: pa.ChunkedArray, words: int, place: object) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +71,7 @@ class Scorer:
     def __init__(self, table: Table, names: Sequence[str | None], model: "Model | None" = None) -> None:
         self.table, self._model = table, model
         self._names = pa.array(names, pa.string()) if any(names) else None
-        self._device_free = threading.Lock()  # One call fills the device, and more would only take memory.
+        self.room = threading.Semaphore(_PIECES_AT_ONCE)
 
     @classmethod
     def of(cls, model: "Model", device: str, threads: int | None = None) -> "Scorer":
@@ -70,23 +80,34 @@ class Scorer:
         return cls(table, model.topics["name"].to_pylist(), model)
 
     @cached_property
-    def encoder(self) -> Encoder:
+    def encoder(self) -> "Encoder":
+        from gibbsflow._corpus.encode import Encoder  # It loads Numba, which a GPU may never need.
+
         assert self._model is not None
         return Encoder(self._model.path, self._model._manifest["text"])
 
     def weights(self, lengths: np.ndarray, words: np.ndarray) -> csr_array:
         """(documents, topics). Each row lists its largest weight first, and sums to 1 unless it is empty."""
+
+        def weigh(begin: int, end: int) -> tuple[np.ndarray, ...]:
+            with self.room:
+                sizes, topics, counts = mixtures(
+                    self.table, lengths[begin:end], words[starts[begin] : starts[end]]
+                )
+            totals = np.add.reduceat(counts, offsets(sizes)[:-1][sizes > 0], dtype=np.float64)
+            return sizes, topics.astype(np.int32), counts / np.repeat(totals, sizes[sizes > 0])
+
         starts = offsets(lengths)
-        cuts = [0, *np.flatnonzero(np.diff(starts[:-1] // TOKENS_AT_ONCE)) + 1, len(lengths)]
-        with self._device_free:
-            found = [
-                mixtures(self.table, lengths[begin:end], words[starts[begin] : starts[end]])
-                for begin, end in zip(cuts, cuts[1:], strict=False)
-            ]
-        sizes, topics, counts = (np.concatenate(column) for column in zip(*found, strict=True))
-        rows = offsets(sizes)
-        totals = np.repeat(np.diff(offsets(counts)[rows]), sizes)
-        return csr_array((counts / totals, topics.astype(np.int32), rows), (len(lengths), self.table.size))
+        cuts = cut_pieces(starts)
+        if len(cuts) == 2:
+            sizes, topics, weights = weigh(*cuts)
+        else:
+            with ThreadPoolExecutor(2 * _PIECES_AT_ONCE) as pool:
+                sizes, topics, weights = pool.map(
+                    np.concatenate, zip(*pool.map(weigh, cuts, cuts[1:]), strict=True)
+                )
+        rows = offsets(sizes).astype(np.int32 if len(topics) < 2**31 else np.int64)
+        return csr_array((weights, topics, rows), (len(lengths), self.table.size))
 
     def dense(self, documents: pa.Table) -> np.ndarray:
         return self.weights(*unpack_words(documents["words"], len(self.table.regions), "The input")).toarray()

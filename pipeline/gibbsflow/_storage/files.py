@@ -48,10 +48,10 @@ def part_name(number: int) -> str:
 
 
 def read_table(path: UPath, columns: Sequence[str] | None = None) -> pa.Table:
-    """Read one of our own Parquet files."""
+    """Read one of our own Parquet files, in this thread: a Dask worker gives Arrow's own pool only one."""
     try:
         with path.open("rb") as file:
-            return pq.ParquetFile(file, page_checksum_verification=True).read(columns)
+            return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path} is missing or damaged ({error}). Restore it, or make it again.") from None
 

@@ -141,7 +141,7 @@ def _check_replaceable(output: UPath, kind: str) -> None:
     _inspect(output, kind)
     if strays := _strays(output, kind):
         raise InputError(
-            f"{output} holds files that gibbsflow did not write ({_some(strays)}), and a new {kind} replaces "
+            f"{output} holds files that gibbsflow did not write ({_some(strays)}), and a new result replaces "
             "the whole folder. Move them, or choose another output."
         )
     if output.protocol or not output.exists():
@@ -158,13 +158,13 @@ def _check_replaceable(output: UPath, kind: str) -> None:
 def _inspect(output: UPath, kind: str) -> tuple[dict[str, Any] | None, set[str]]:
     """The manifest, if the folder holds anything, and the names of its files."""
     if output.is_file():
-        raise InputError(f"{output} is a file, and a {kind} is a folder. Choose another output.")
+        raise InputError(f"{output} is a file, and a {kind.lstrip('_')} is a folder. Choose another output.")
     files = {name for name in files_in(output) if name.rpartition("/")[2] not in _DESKTOP_LITTER}
     if not files:
         return None, files
     if not _our_manifest(output, kind):
         raise InputError(
-            f"{output} holds files that are not a gibbsflow {kind} ({_some(sorted(files))}). "
+            f"{output} holds files that are not a gibbsflow {kind.lstrip('_')} ({_some(sorted(files))}). "
             "Choose another output, or empty this one."
         )
     return read_manifest(output, kind), files

@@ -10,7 +10,7 @@ from dask.utils import format_bytes
 
 from gibbsflow._cluster.survey import Crew, Worker
 from gibbsflow._errors import InputError
-from gibbsflow._inference.scorer import BYTES_PER_TOKEN, TOKENS_AT_ONCE
+from gibbsflow._inference.scorer import working_bytes
 from gibbsflow._training.recipe import WAVES, Recipe
 from gibbsflow_kernels.batch import batch_bytes
 from gibbsflow_kernels.table import table_bytes
@@ -47,7 +47,7 @@ def assign(
     table = table_bytes(word_counts, recipe.topics)
     fewest = len(workers) if wanted or crew.device == "cpu" else _gpus_that_pay(recipe, len(workers))
     for count in range(fewest, len(workers)):  # Streaming is slower than another GPU.
-        if all(_room(each, recipe, table, cap) >= _share(recipe, count) for each in workers[:count]):
+        if all(_room(each, table, cap) >= _share(recipe, count) for each in workers[:count]):
             logger.info(
                 "Using %d of %d GPUs: more would spend longer exchanging counts than they save. "
                 "--workers overrides this.",
@@ -72,13 +72,9 @@ def _share(recipe: Recipe, ranks: int) -> int:
     return batch_bytes(recipe.documents, recipe.tokens) // ranks
 
 
-def _working(recipe: Recipe) -> int:
-    return BYTES_PER_TOKEN * min(recipe.tokens, TOKENS_AT_ONCE)
-
-
-def _room(worker: Worker, recipe: Recipe, table: int, cap: int | None) -> float:
+def _room(worker: Worker, table: int, cap: int | None) -> float:
     """Bytes left for documents on a GPU. A tenth is kept for changes in transit and for fragments."""
-    return 0.9 * min(worker.memory, cap or worker.memory) - table - _working(recipe)
+    return 0.9 * min(worker.memory, cap or worker.memory) - table
 
 
 def _allow(
@@ -88,11 +84,11 @@ def _allow(
     host_memory = worker.host_memory // Counter(each.host for each in workers)[worker.host]
     slab, resident, threads = _SLAB_TOKENS[device], float("inf"), worker.threads
     if device == "cpu":
-        _require(worker, "memory", table + share + _working(recipe), host_memory, recipe, table)
+        _require(worker, "memory", table + share + working_bytes(recipe.tokens), host_memory, recipe, table)
         return Allowance(rank, len(workers), device, threads, slab, resident)
 
-    room = _room(worker, recipe, table, cap)
-    needed = (table + _working(recipe)) / 0.9
+    room = _room(worker, table, cap)
+    needed = (table + working_bytes(recipe.tokens)) / 0.9
     _require(worker, "GPU memory", needed, min(worker.memory, cap or worker.memory), recipe, table)
     if share + min(share, batch_bytes(0, slab)) > room:
         slab = min(slab // 4, max(int(room) // batch_bytes(0, 4 * _SLABS_IN_TRANSIT), 1))

@@ -17,7 +17,8 @@ from gibbsflow._errors import InputError
 from gibbsflow._storage.files import read_table, write_manifest, write_table
 from gibbsflow._storage.publish import clear_up, discard, existing, publish
 from gibbsflow._storage.swap import files_in, take_files
-from gibbsflow_kernels.layout import Cells, offsets
+from gibbsflow._training.steering import as_matrix
+from gibbsflow_kernels.layout import MAX_TOPICS, Cells, offsets
 from gibbsflow_kernels.priors import Priors
 
 _FILE_TOKENS = 1 << 22
@@ -125,9 +126,9 @@ def read_assignments(state: State, first: int, lengths: np.ndarray, size: int, p
 
 def write_cells(path: UPath, cells: Cells) -> None:
     """`word_id`, `topic` and `count`, sorted."""
+    rows = as_matrix(cells, MAX_TOPICS).sorted_indices()
     words = np.repeat(np.arange(len(cells.lengths), dtype=np.int32), cells.lengths)
-    order = np.argsort(words.astype(np.int64) << 16 | cells.topics, kind="stable")
-    topics, counts = cells.topics[order].astype(np.int32), cells.counts[order].astype(np.int32)
+    topics, counts = rows.indices.astype(np.int32), rows.data.astype(np.int32)
     write_table(path, pa.table({"word_id": words, "topic": topics, "count": counts}))
 
 

@@ -4,11 +4,11 @@ As task results they would wait for the scheduler at every level of the tree, an
 that sums a band.
 """
 
-import asyncio
+import json
 from typing import Any
 
 import numpy as np
-from distributed import Worker, get_worker
+from distributed import get_worker
 from distributed.protocol import to_serialize
 
 from gibbsflow._training.seats import Box, Lost, Place, Seat, find_seat
@@ -47,28 +47,29 @@ def _unwrap(label: list[Any], buffer: Any) -> Delta:
     return Delta(first, Cells(lengths, topics, counts), *(each.astype(np.int64) for each in evidence))
 
 
-def _take_in(run: str, rank: int, box: Box, label: list[Any], buffer: Any) -> bool:
-    if seat := find_seat(Place(run, rank)):
-        seat.deliver(Box(*box), _unwrap(label, buffer))
-    return seat is not None
+def _take_in(rank: int, label: str, buffer: Any) -> None:
+    run, box, layout = json.loads(label)
+    if seat := find_seat(Place(run, rank)):  # Otherwise the attempt is over.
+        seat.deliver(Box(*box), _unwrap(layout, buffer))
 
 
 def send(seat: Seat, place: Place, ranks: list[int], box: Box, delta: Delta) -> None:
     """Start putting `delta` in a box of each of these ranks. If that fails, so do this seat's tasks."""
 
-    async def send_to(worker: Worker, rank: int) -> None:
-        parcel = {"box": tuple(box), "label": label, "buffer": to_serialize(buffer.data)}
-        try:
-            if not await worker.rpc(seat.addresses[rank]).gibbsflow_post(run=place.run, rank=rank, **parcel):
-                seat.fail(Lost(f"rank {rank} no longer holds its state"))
+    async def send_to(rank: int) -> None:
+        parcel = {"rank": rank, "label": label, "buffer": to_serialize(buffer.data)}
+        try:  # Only the reply shows that a connection has not dropped the message.
+            await worker.rpc(seat.addresses[rank]).gibbsflow_post(**parcel)
         except OSError as error:
-            seat.fail(Lost(f"worker {seat.addresses[rank]} did not answer ({error})"))
+            seat.fail(Lost(f"worker {seat.addresses[rank]} cannot be reached ({error})"))
         except Exception as error:
             seat.fail(error)
 
-    (label, buffer), worker = _wrap(delta), get_worker()
+    worker: Any = get_worker()
+    layout, buffer = _wrap(delta)
+    label = json.dumps([place.run, box, layout])  # Dask walks through every list in a message.
     for rank in ranks:
         if rank == place.rank:
-            seat.deliver(box, _unwrap(label, buffer))
+            seat.deliver(box, _unwrap(layout, buffer))
         else:
-            asyncio.run_coroutine_threadsafe(send_to(worker, rank), worker.loop.asyncio_loop)  # type: ignore[attr-defined]
+            worker.loop.add_callback(send_to, rank)

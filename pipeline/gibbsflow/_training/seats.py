@@ -2,8 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,14 +45,9 @@ class Seat:
 
     def __init__(self, client: str, addresses: Sequence[str]) -> None:
         self.client, self.addresses = client, addresses
-        self._boxes: dict[Box, list[Delta]] = {}
+        self._boxes: defaultdict[Box, SimpleQueue[Delta | Exception]] = defaultdict(SimpleQueue)
         self._failure: Exception | None = None
         self._changed, self._users, self._sampling = threading.Condition(), 0, False
-
-    def _wait(self, until: Callable[[], object]) -> None:
-        self._changed.wait_for(lambda: self._failure or until())
-        if self._failure:
-            raise self._failure
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -63,21 +60,32 @@ class Seat:
         """Every task that waits here, now or later, raises the first failure."""
         with self.changing():
             self._failure = self._failure or failure
+            for box in self._boxes.values():
+                box.put(self._failure)
 
     def deliver(self, box: Box, delta: Delta) -> None:
-        with self.changing():
-            self._boxes.setdefault(box, []).append(delta)
-
-    def receive(self, box: Box, count: int) -> list[Delta]:
         with self._changed:
-            self._wait(lambda: len(self._boxes.get(box, ())) >= count)
-            return self._boxes.pop(box)
+            self._boxes[box].put(delta)
+
+    def receive(self, box: Box, count: int) -> Iterator[Delta]:
+        """So many deltas, as they come."""
+        with self._changed:
+            waiting = self._boxes[box]
+        for _ in range(count):
+            if isinstance(arrived := self._failure or waiting.get(), Exception):
+                raise arrived
+            yield arrived
+        with self._changed:
+            del self._boxes[box]
 
     @contextmanager
     def turn(self, step: int) -> Iterator[None]:
         """Wait until `step` is next and has all it needs. A step taken before is a replay: refuse it."""
         with self._changed:
-            self._wait(lambda: self.shard.step >= step and not self._sampling and not self.shard.starved())
+            while not self._failure and (self._sampling or self.shard.step < step or self.shard.starved()):
+                self._changed.wait()
+            if self._failure:
+                raise self._failure
             if self.shard.step != step:
                 raise Lost(f"step {step} was asked of a worker that is at step {self.shard.step}")
             self._sampling = True

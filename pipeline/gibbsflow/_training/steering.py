@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 from upath import UPath
 
 from gibbsflow._corpus.corpus import Corpus
-from gibbsflow._corpus.encode import Encoder
 from gibbsflow._errors import InputError
 from gibbsflow._model.model import Model
 from gibbsflow._settings.training import Training
@@ -55,6 +54,8 @@ def seed_counts(corpus: Corpus, seeds: dict[int, list[str]], topics: int) -> Cel
     """Counts that pull each seed word into its topic, as if it had been seen there."""
     if not seeds:
         return None
+    from gibbsflow._corpus.encode import Encoder
+
     encoder, frequency = Encoder(corpus.path, corpus._manifest["text"]), corpus.vocabulary["count"].to_numpy()
     cells = []
     for topic, words in seeds.items():

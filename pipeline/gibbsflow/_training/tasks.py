@@ -102,20 +102,16 @@ def _hand_over(seat: Seat, place: Place, step: int, delta: Delta) -> None:
 def reduce(place: Place, step: int, band: int, stop: exchange.Stop, *_after: Any) -> None:
     secede()
     with seated(place) as seat:
-        total = exchange.add_up(
-            seat.receive(Box(step, stop.stage, band), stop.terms), seat.shard.recipe.topics
-        )
+        terms = list(seat.receive(Box(step, stop.stage, band), stop.terms))
         box = Box(step, stop.next_stage, 0 if stop.next_stage == exchange.TOTAL else band)
-        post.send(seat, place, stop.next_ranks, box, total)
+        post.send(seat, place, stop.next_ranks, box, exchange.add_up(terms, seat.shard.recipe.topics))
 
 
 def broadcast(place: Place, step: int, *_after: Any) -> None:
     """Take each band's total onto the device as it comes."""
     secede()
     with seated(place) as seat:
-        bands: list[Delta] = []
-        while len(bands) < len(seat.cuts) - 1:
-            bands += map(seat.shard.upload, seat.receive(Box(step, exchange.TOTAL), 1))
+        bands = list(map(seat.shard.upload, seat.receive(Box(step, exchange.TOTAL), len(seat.cuts) - 1)))
         with seat.changing():
             seat.shard.inbox[step] = sorted(bands, key=lambda band: band.first)
 

@@ -1,5 +1,6 @@
 """The client's side of training: it lays out the tasks, and sees only their small reports."""
 
+import gc
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -43,8 +44,18 @@ class Team:
     def __exit__(self, *_: object) -> None:
         with suppress(OSError):
             self._graph.cancel()
-            alive = list(set(self._addresses) & set(self._client.nthreads()))
-            self._client.run(close_seats, self._graph.run, workers=alive, on_error="ignore")
+            self._on_workers(close_seats, self._graph.run)
+            if len(self._places) > 1:
+                self._everywhere(gc.unfreeze)
+
+    def _on_workers(self, work: Callable[..., Any], *arguments: Any) -> None:
+        alive = list(set(self._addresses) & set(self._client.nthreads()))
+        self._client.run(work, *arguments, workers=alive, on_error="ignore")
+
+    def _everywhere(self, work: Callable[[], None]) -> None:
+        work()
+        self._on_workers(work)
+        self._client.run_on_scheduler(work)
 
     def _each(self, work: Callable[..., Any], *arguments: Any, after: Sequence[Any] = ()) -> list[TaskRef]:
         """A task for every rank. `after` has, for each rank, a task that must come first."""
@@ -64,6 +75,8 @@ class Team:
         sums, arrived = self._exchange(tasks.COUNTS, counted) if len(counted) > 1 else ([], counted)
         self.tokens, *_ = graph.compute([counted[0], *sums, *self._each(tasks.begin, state, after=arrived)])
         self.iteration = state.iteration
+        if len(self._places) > 1:
+            self._everywhere(gc.freeze)  # One process's pause to collect garbage would hold up them all.
         if not self.tokens:
             raise InputError("--held-out left no document to train on. Lower it, or add documents.")
 
