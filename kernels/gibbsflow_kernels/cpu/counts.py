@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gibbsflow_kernels.cpu.common import I64, U64, inline, kernel
+from gibbsflow_kernels.cpu.common import I64, U64, inline, kernel, prefetch
 from gibbsflow_kernels.layout import SLOT_GROUP, Array, Counts
 
 NOWHERE = 0xFFFF  # the old topic of a token that is being counted for the first time
@@ -41,7 +41,15 @@ def deal_moves(moves: Array, hands: int) -> tuple[Array, Array]:
 
 @kernel
 def add_moves(moves: Array, regions: Array, changes: Array, size: int) -> None:
-    for move in moves:
+    for i in range(len(moves)):
+        prefetch(regions, 2 * (moves[U64(min(i + 16, len(moves) - 1))] >> 32))
+        move, coming = moves[U64(i)], moves[U64(min(i + 8, len(moves) - 1))]
+        region, wrap = (
+            I64(regions[U64(coming >> 32), 0]) * SLOT_GROUP,
+            (1 << I64(regions[U64(coming >> 32), 1])) - 1,
+        )
+        prefetch(changes, region + (coming & wrap))
+        prefetch(changes, region + (coming >> 16 & wrap))
         old = (move >> 16) & 0xFFFF
         if old != NOWHERE:
             _add_to_cell(regions, changes, size, move >> 32, old, -1)

@@ -81,7 +81,10 @@ class Cpu:
         return array
 
     def zeros(self, shape: Any, dtype: Any) -> Array:
-        return np.zeros(shape, dtype)
+        """It starts on a cache line, so that each of a table's heads takes as few as it can."""
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        memory = np.zeros(size + 64, np.uint8)
+        return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
     def park(self, chunk: Chunk) -> Chunk:
         return chunk

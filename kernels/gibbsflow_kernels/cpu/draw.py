@@ -125,7 +125,7 @@ def _look_up(model: Model, token: Token, topic: int, above: F32) -> F32:
     while True:
         first = token.region * SLOT_GROUP + (slot & wrap)
         entry, full = search_bucket(model.rows.tails, first, model.mask, topic, as_bits(above))
-        if not full & (entry == 0):
+        if not full:
             break
         slot += SLOT_GROUP
     own = as_bits(_without_own(model, entry, token.own))

@@ -96,7 +96,7 @@ def weigh_block(
 
 @intrinsic
 def search_bucket(_: Any, tails: Any, first: Any, mask: Any, topic: Any, above: Any) -> Any:
-    """Of the four slots from `tails[first]`: the entry of `topic` or 0, and whether all exceed `above`."""
+    """Of the four slots from `tails[first]`: the entry of `topic` or 0, and whether to search on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         slots, first, mask, topic, above = arguments
@@ -104,9 +104,10 @@ def search_bucket(_: Any, tails: Any, first: Any, mask: Any, topic: Any, above: 
             _as_vector(builder, _at(context, builder, tails, slots, first), _INT, 4), align=4
         )
         topics = builder.and_(entries, _spread(builder, mask, 4))
-        found = _entry_for(builder, entries, builder.icmp_unsigned("==", topics, _spread(builder, topic, 4)))
+        wanted = builder.icmp_unsigned("==", topics, _spread(builder, topic, 4))
         larger = builder.icmp_signed(">", entries, _spread(builder, above, 4))
-        full = _call(builder, "vector.reduce.and.v4i1", ir.IntType(1), larger)
+        found, others = _entry_for(builder, entries, wanted), builder.and_(larger, builder.not_(wanted))
+        full = _call(builder, "vector.reduce.and.v4i1", ir.IntType(1), others)
         return context.make_tuple(builder, signature.return_type, [found, full])
 
     whole = types.int64
