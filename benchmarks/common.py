@@ -19,6 +19,12 @@ import gibbsflow as gf
 from gibbsflow._cluster.gpus import find_driver
 from gibbsflow._cluster.survey import processor_name
 from gibbsflow._storage.files import part_name
+from gibbsflow._training.recipe import WAVES
+from gibbsflow_kernels.batch import Batch
+from gibbsflow_kernels.device import open_device
+from gibbsflow_kernels.layout import Chunk, sweep_key
+from gibbsflow_kernels.priors import Priors
+from gibbsflow_kernels.table import LiveTable
 
 SHARED = Path(os.environ.get("GIBBSFLOW_SHARED", Path(__file__).parents[2] / "shared")).resolve()
 
@@ -99,3 +105,33 @@ def perplexity(model: gf.Model, test: Any) -> float:
     return yardstick().held_out_perplexity(
         test, counts, float(model._priors.alpha.mean()), model._priors.beta
     )
+
+
+class Chain:
+    """So many copies of wiki(1) on a device, stepped by hand."""
+
+    TOPICS = 1024
+    PRIORS = Priors(np.full(TOPICS, 50 / TOPICS), 0.01)
+
+    def __init__(self, kind: str, copies: int) -> None:
+        self.device, passages = open_device(kind, 1), yardstick().wiki(1)[0]
+        self.word_counts = copies * np.bincount(passages.words, minlength=passages.vocabulary_size)
+        self.table = LiveTable(self.device, self.word_counts, self.TOPICS)
+        self.waves: list[list[Chunk]] = [[] for _ in range(WAVES)]
+        lengths = np.diff(passages.starts)
+        for first in range(0, copies, 5):
+            times = min(5, copies - first)
+            numbers = first * len(lengths) + np.arange(times * len(lengths))
+            batch = Batch(
+                self.device, np.tile(lengths, times), [passages.words] * times, numbers, numbers % WAVES
+            )
+            for chunk, wave in zip(batch.chunks, batch.groups, strict=True):
+                self.device.randomise(chunk, self.TOPICS, sweep_key(0, 0))
+                self.device.add_tokens(chunk, self.table.changes)
+                self.waves[wave].append(chunk)
+
+    def step(self, number: int) -> None:
+        self.table.merge()
+        self.table.build(self.PRIORS)
+        key = sweep_key(0, 1 + number // WAVES)
+        self.device.sample(self.waves[number % WAVES], self.table.rows, key, self.table.changes)

@@ -19,7 +19,7 @@ import click
 import numpy as np
 from distributed import Client, get_worker
 
-from common import Record, yardstick
+from common import Chain, Record
 from gibbsflow._cluster.connect import connect
 from gibbsflow._cluster.survey import survey
 from gibbsflow._settings.machine import Machine
@@ -30,44 +30,23 @@ from gibbsflow._training.measures import Report
 from gibbsflow._training.recipe import WAVES, Recipe
 from gibbsflow._training.shard import Delta
 from gibbsflow._training.team import Team
-from gibbsflow_kernels.batch import Batch
-from gibbsflow_kernels.device import open_device
-from gibbsflow_kernels.layout import Cells, sweep_key
-from gibbsflow_kernels.priors import Priors
+from gibbsflow_kernels.layout import Cells
 from gibbsflow_kernels.table import LiveTable, upload
 
-TOPICS = 1024
-PRIORS = Priors(np.full(TOPICS, 50 / TOPICS), 0.01)
+TOPICS, PRIORS = Chain.TOPICS, Chain.PRIORS
 
 
 def measure_gpu(
     kind: str, copies: int, workers: int, sweeps: int
 ) -> tuple[float, float, list[Cells], np.ndarray]:
     """A step's seconds alone and among many, a delta for each worker, and the word counts."""
-    device, passages = open_device(kind, 1), yardstick().wiki(1)[0]
-    lengths, counts = (
-        np.diff(passages.starts),
-        np.bincount(passages.words, minlength=passages.vocabulary_size),
-    )
-    table, waves = LiveTable(device, counts * copies, TOPICS), [[] for _ in range(WAVES)]
-    for first in range(0, copies, 5):
-        numbers = first * len(lengths) + np.arange(min(5, copies - first) * len(lengths))
-        times = len(numbers) // len(lengths)
-        batch = Batch(device, np.tile(lengths, times), [passages.words] * times, numbers, numbers % WAVES)
-        for chunk, wave in zip(batch.chunks, batch.groups, strict=True):
-            device.randomise(chunk, TOPICS, sweep_key(0, 0))
-            device.add_tokens(chunk, table.changes)
-            waves[wave].append(chunk)
+    chain = Chain(kind, copies)
+    device, table, step, counts = chain.device, chain.table, chain.step, chain.word_counts
 
     def timed(work: Callable[[], Any]) -> tuple[float, Any]:
         started, result = time.perf_counter(), work()
         device.wait()
         return time.perf_counter() - started, result
-
-    def step(number: int) -> None:
-        table.merge()
-        table.build(PRIORS)
-        device.sample(waves[number % WAVES], table.rows, sweep_key(0, 1 + number // WAVES), table.changes)
 
     def take_in(bands: list[Delta]) -> None:
         for band in bands:
@@ -81,15 +60,15 @@ def measure_gpu(
         deltas.append(Cells._make(map(np.copy, delta)))  # Its pinned memory goes back to the pool.
         table.add(delta)
         timed(lambda number=number: step(number))
-    cuts = exchange.cut_words(counts * copies, TOPICS, exchange.count_bands(10**12, len(counts), workers))
+    cuts = exchange.cut_words(counts, TOPICS, exchange.count_bands(10**12, len(counts), workers))
     pieces = zip(*(exchange.split(Delta(0, delta), cuts) for delta in deltas), strict=True)
     total = [exchange.add_up(list(band), TOPICS) for band in pieces]
-    table = LiveTable(device, counts * copies * workers, TOPICS)
+    table = LiveTable(device, counts * workers, TOPICS)
     total = [
         band._replace(cells=upload(device, band.cells)) for band in total
     ]  # That overlaps with sampling.
     taking = np.median([timed(lambda: take_in(total))[0] for _ in range(5)])
-    return float(alone), float(alone + np.median(handing) + taking), deltas, counts * copies
+    return float(alone), float(alone + np.median(handing) + taking), deltas, counts
 
 
 class WaitingShard:

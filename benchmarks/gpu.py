@@ -27,7 +27,7 @@ from gibbsflow._cluster.connect import connect
 from gibbsflow._cluster.survey import survey
 from gibbsflow._inference.scorer import Scorer
 from gibbsflow._settings.machine import Machine
-from gibbsflow._training import checkpoint
+from gibbsflow._training import checkpoint, recipe
 from gibbsflow._training.capacity import assign
 from gibbsflow._training.job import plan
 from gibbsflow._training.team import Team
@@ -91,6 +91,19 @@ def curve(bench: Bench) -> None:
         (when for when, score in zip(times, scores, strict=True) if score <= CULDA_PERPLEXITY), None
     )
     bench.record.add("curve", sweeps=points, seconds=times, perplexity=scores, seconds_to_3078=reached)
+
+
+def late(bench: Bench) -> None:
+    """wiki(5) on the schedule of a large corpus, whose changes arrive a wave late."""
+
+    def lag_from(tokens: int) -> None:
+        recipe.LAGGING_TOKENS = tokens
+
+    usual = recipe.LAGGING_TOKENS
+    bench.client.run(lag_from, 0)  # One worker takes its steps without the client.
+    for sweeps in 50, bench.sweeps:
+        bench.measure("late", repeat(bench.once, 5), 1024, iterations=sweeps)
+    bench.client.run(lag_from, usual)
 
 
 def command(bench: Bench) -> None:
@@ -197,6 +210,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     for case in (
         topics,
         curve,
+        late,
         command,
         defaults,
         shapes,
