@@ -39,7 +39,7 @@ TOPICS, PRIORS = Chain.TOPICS, Chain.PRIORS
 def measure_gpu(
     kind: str, copies: int, workers: int, sweeps: int
 ) -> tuple[float, float, list[Cells], np.ndarray]:
-    """A step's seconds alone and among many, a delta for each worker, and the word counts."""
+    """A step's seconds alone and among many, each worker's delta, and the words' counts and row lengths."""
     chain = Chain(kind, copies)
     device, table, step, counts = chain.device, chain.table, chain.step, chain.word_counts
 
@@ -60,7 +60,8 @@ def measure_gpu(
         deltas.append(Cells._make(map(np.copy, delta)))  # Its pinned memory goes back to the pool.
         table.add(delta)
         timed(lambda number=number: step(number))
-    cuts = exchange.cut_words(counts, TOPICS, exchange.count_bands(10**12, len(counts), workers))
+    sizes = device.get(table.counts.lengths).copy()
+    cuts = exchange.cut_words(sizes, exchange.count_bands(10**12, len(counts), workers))
     pieces = zip(*(exchange.split(Delta(0, delta), cuts) for delta in deltas), strict=True)
     total = [exchange.add_up(list(band), TOPICS) for band in pieces]
     table = LiveTable(device, counts * workers, TOPICS)
@@ -68,7 +69,7 @@ def measure_gpu(
         band._replace(cells=upload(device, band.cells)) for band in total
     ]  # That overlaps with sampling.
     taking = np.median([timed(lambda: take_in(total))[0] for _ in range(5)])
-    return float(alone), float(alone + np.median(handing) + taking), deltas, counts
+    return float(alone), float(alone + np.median(handing) + taking), deltas, np.stack([counts, sizes])
 
 
 class WaitingShard:
@@ -77,7 +78,7 @@ class WaitingShard:
     def __init__(self, recipe: Recipe, *_: Any) -> None:
         self.inbox: dict[int, list[Delta]] = {}
         self.recipe, self.alone, self.step, self._began = recipe, False, 0, time.perf_counter()
-        self._seconds, self._delta = get_worker().stand_in
+        self._seconds, self._delta, self._sizes = get_worker().stand_in
 
     def count(self, state: State) -> Delta:
         return Delta(0, self._delta)
@@ -88,6 +89,9 @@ class WaitingShard:
     def upload(self, delta: Delta) -> Delta:
         """A GPU worker's host copies each total once, into pinned memory."""
         return delta._replace(cells=Cells._make(map(np.copy, delta.cells)))
+
+    def row_lengths(self) -> np.ndarray:
+        return self._sizes
 
     def starved(self) -> bool:
         return self.step > self.recipe.lag and self.step - 1 - self.recipe.lag not in self.inbox
@@ -103,22 +107,22 @@ class WaitingShard:
         return Delta(0, self._delta), report
 
 
-def stand_in(seconds: float, delta: Cells, word_counts: np.ndarray, dask_worker: Any) -> None:
-    dask_worker.stand_in = seconds, delta
+def stand_in(seconds: float, delta: Cells, words: np.ndarray, dask_worker: Any) -> None:
+    dask_worker.stand_in = seconds, delta, words[1]
     tasks.Shard = WaitingShard
     tasks.device_for = lambda *_: SimpleNamespace(warm_up=lambda size: None)
-    tasks.Documents = lambda *_: SimpleNamespace(word_counts=word_counts)
+    tasks.Documents = lambda *_: SimpleNamespace(word_counts=words[0])
 
 
 def simulate(
-    client: Client, seconds: float, deltas: list[Cells], word_counts: np.ndarray, iterations: int
+    client: Client, seconds: float, deltas: list[Cells], words: np.ndarray, iterations: int
 ) -> float:
     """The seconds that a step takes, on average."""
     workers, ranks = survey(client, Machine(device="cpu"), []).workers[: len(deltas)], len(deltas)
     for worker, delta in zip(workers, deltas, strict=True):
-        client.run(stand_in, seconds, delta, word_counts, workers=[worker.address])
-    recipe = Recipe([], 1, 0, len(word_counts), TOPICS, iterations, 0, 0, False, None, None, False)
-    recipe = replace(recipe, tokens=int(word_counts.sum()) * ranks)
+        client.run(stand_in, seconds, delta, words, workers=[worker.address])
+    recipe = Recipe([], 1, 0, words.shape[1], TOPICS, iterations, 0, 0, False, None, None, False)
+    recipe = replace(recipe, tokens=int(words[0].sum()) * ranks)
     members = [(worker, Allowance(rank, ranks, "gpu", 1, 1, 0)) for rank, worker in enumerate(workers)]
     with Team(client, recipe, members) as team:
         team.start(State(0, PRIORS))
@@ -137,12 +141,12 @@ def main(workers: int, copies: tuple[int, ...], sweeps: int, device: str, output
     record = Record(output)
     with connect(Machine(device="cpu", workers=workers)) as client:
         for each in copies:
-            alone, among, deltas, word_counts = measure_gpu(device, each, workers, sweeps)
-            step = simulate(client, among, deltas, word_counts, 30)
+            alone, among, deltas, words = measure_gpu(device, each, workers, sweeps)
+            step = simulate(client, among, deltas, words, 30)
             record.add(
                 "simulated",
                 workers=workers,
-                tokens_each=int(word_counts.sum()),
+                tokens_each=int(words[0].sum()),
                 delta_cells=int(np.mean([len(delta.topics) for delta in deltas])),
                 step_alone_seconds=alone,
                 step_among_many_seconds=among,

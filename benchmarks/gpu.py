@@ -81,7 +81,7 @@ def curve(bench: Bench) -> None:
     """Perplexity against time. The times are one run's; the same seed then stops to be scored."""
     corpus = repeat(bench.once, 5)
     seconds = bench.train(corpus, 1024)[0].history["seconds"].to_pylist()
-    points = [each for each in (10, 20, 30, 40, 46, 48, 50, 70, 100, 200) if each <= bench.sweeps]
+    points = [each for each in (10, 20, 30, 48, 70, 120, 200) if each <= bench.sweeps]
     scores = [
         perplexity(bench.train(corpus, 1024, go_on=each > points[0], iterations=each)[0], bench.test)
         for each in points

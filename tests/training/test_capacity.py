@@ -52,5 +52,5 @@ def test_documents_past_the_hosts_memory_are_refused():
 
 @pytest.mark.parametrize("counts", [[1, 1, 1], [10**6, 0, 0], [0, 0, 10**6], [0, 0, 0], [5] * 100])
 def test_no_band_is_empty(counts):
-    cuts = cut_words(np.array(counts), 1000, 3)
+    cuts = cut_words(np.array(counts), 3)
     assert (cuts[0], cuts[-1], len(cuts)) == (0, len(counts), 4) and (np.diff(cuts) > 0).all()

@@ -64,7 +64,13 @@ class Gpu:
         return cp.zeros(shape, dtype)
 
     def park(self, chunk: Chunk) -> Chunk:
-        pinned = [array.get(out=cupyx.empty_pinned(array.shape, array.dtype)) for array in chunk[:-1]]
+        # Not from CuPy's pool, which would round each array up to a power of two, and keep it afterwards.
+        places = offsets(np.array([-(-array.nbytes // 64) * 64 for array in chunk[:-1]])).tolist()
+        memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(places[-1]), 0)
+        pinned = [
+            array.get(out=np.frombuffer(memory, array.dtype, array.size, place))
+            for array, place in zip(chunk[:-1], places, strict=False)
+        ]
         return Chunk._make([*pinned, chunk.width])
 
     def fetch(self, chunk: Chunk) -> Chunk:

@@ -101,12 +101,12 @@ class Documents:
         return _Piece(first + int(begin), lengths, words, np.bincount(words, minlength=recipe.words), watched)
 
     def chunks(self, wave: int) -> list[Chunk]:
-        """Long documents first, so that short ones fill the device while the last of those finish."""
+        """Long documents, then large chunks: small ones fill the device while the last of those finish."""
         batches = [slab.batch for slab in self.slabs]
         found = [
             c for each in batches for c, group in zip(each.chunks, each.groups, strict=True) if group == wave
         ]
-        return sorted(found, key=lambda chunk: -max(chunk.width, 32))
+        return sorted(found, key=lambda chunk: (-max(chunk.width, 32), -len(chunk.words)))
 
     def sampled(self, share: float, salt: int) -> list[tuple[Chunk, np.ndarray, np.ndarray]]:
         """A random share of the documents: each chunk that has some, their places and their lengths."""

@@ -57,13 +57,13 @@ def route(band: int, ranks: int) -> list[Stop]:
     ]
 
 
-def cut_words(word_counts: np.ndarray, topics: int, bands: int) -> np.ndarray:
-    """Where each band starts, and where the last ends. None is empty, and they have about as many cells."""
-    cells = offsets(np.minimum(word_counts, topics) ** 0.5 // 1)
+def cut_words(sizes: np.ndarray, bands: int) -> np.ndarray:
+    """Where each band starts, and where the last ends. None is empty, and their words' sizes add up alike."""
+    cells = offsets(sizes)
     cuts = np.searchsorted(cells, cells[-1] * np.arange(bands + 1) / bands)
     spare = np.arange(bands + 1)
-    cuts = np.maximum.accumulate(np.minimum(cuts - spare, len(word_counts) - bands)) + spare
-    cuts[-1] = len(word_counts)
+    cuts = np.maximum.accumulate(np.minimum(cuts - spare, len(sizes) - bands)) + spare
+    cuts[-1] = len(sizes)
     return cuts
 
 

@@ -55,7 +55,12 @@ def learn(priors: Priors, documents: np.ndarray, cells: Cells, totals: np.ndarra
     alpha, beta, words = priors.alpha, priors.beta, len(cells.lengths)
     if documents.shape[1] == 1:
         return priors
-    counts, sizes = histogram(cells.counts), histogram(totals)
+    small = np.bincount(np.minimum(cells.counts, len(_SMALL)))[
+        : len(_SMALL)
+    ]  # Millions of cells, few values.
+    rounded = np.bincount(_SMALL[: len(small)], small).astype(np.int64)[None]
+    counts = add_histograms([rounded, histogram(cells.counts[cells.counts >= len(_SMALL)])])
+    sizes = histogram(totals)
     for _ in range(_STEPS):
         whole = _rises(documents[-1:], np.cumsum(alpha)[-1])
         alpha = np.clip(alpha * _rises(documents[:-1], alpha) / whole, _LEAST, _MOST)

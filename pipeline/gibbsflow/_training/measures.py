@@ -51,10 +51,12 @@ class Measures:
         self._recipe, self._documents, self._table, self._device = recipe, documents, table, table.device
         share = 1.0 if recipe.score_all else recipe.share(np.clip(recipe.tokens / 32, *_SCORED_TOKENS))
         self._scored = [(chunk, self._device.put(places)) for chunk, places, _ in documents.sampled(share, 0)]
+        self.sampling = 0.0
         self._words_due = 0.5 if with_words else float("inf")
 
     def start_clock(self) -> None:
-        self._began, self.sampling = time.perf_counter(), 0.0
+        """Filling the table counts, but the wait for the first task does not."""
+        self._began = time.perf_counter() - self.sampling
 
     def _seconds(self) -> float:
         return time.perf_counter() - self._began

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-import numpy as np
 from distributed import Client
 
 from gibbsflow._inference.scorer import Scorer
@@ -40,7 +39,7 @@ class Seat:
     device: Device
     documents: Documents
     shard: Shard
-    cuts: np.ndarray
+    bands: int
     scorer: Scorer
 
     def __init__(self, client: str, addresses: Sequence[str]) -> None:

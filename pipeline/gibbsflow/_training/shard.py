@@ -64,7 +64,7 @@ class Shard:
 
     def begin(self, state: State, counts: list[Delta]) -> None:
         """Fill the table with everybody's counts, but for those that were still on their way."""
-        self._measures.start_clock()
+        started = time.perf_counter()
         self._add(counts)
         if self.recipe.seeds is not None:
             self.table.add(self.recipe.seeds)
@@ -77,11 +77,17 @@ class Shard:
             self.table.add(pending)
         elif pending is not None:
             self.inbox[self.step - 1] = [Delta(0, pending)]
+        self.device.wait()
+        self._measures.sampling += time.perf_counter() - started
 
     def upload(self, delta: Delta) -> Delta:
         """Another thread may do this while a step is being taken."""
         assert isinstance(delta.cells, Cells)
         return delta._replace(cells=upload(self.device, delta.cells))
+
+    def row_lengths(self) -> np.ndarray:
+        """How many topics each word has, which is about how many cells its changes touch."""
+        return self.device.get(self.table.counts.lengths).copy()
 
     def starved(self) -> bool:
         """Whether the next step needs changes that have not arrived."""
@@ -90,6 +96,8 @@ class Shard:
 
     def sample(self) -> tuple[Delta, Report | None]:
         """Take one step. The report is that of the iteration before, if this step settled it."""
+        if self.step == self._first:
+            self._measures.start_clock()
         report, started = self.settle(), time.perf_counter()
         iteration, wave = divmod(self.step, WAVES)
         learning = wave == 0 and self.recipe.learns_after(iteration)

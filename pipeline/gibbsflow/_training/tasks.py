@@ -56,10 +56,8 @@ def count_topics(place: Place, recipe: Recipe, state: State, ranks: int, word_co
     with seated(place) as seat:
         seat.shard = Shard(recipe, seat.device, seat.documents, room, place.rank, ranks)
         del seat.documents
-        seat.cuts = exchange.cut_words(
-            room, recipe.topics, exchange.count_bands(recipe.tokens, recipe.words, ranks)
-        )
-        _hand_over(seat, place, COUNTS, seat.shard.count(state))
+        seat.bands = exchange.count_bands(recipe.tokens, recipe.words, ranks)
+        _hand_over(seat, place, COUNTS, seat.shard.count(state), np.minimum(room, recipe.topics))
     return int(word_counts.sum())
 
 
@@ -74,7 +72,8 @@ def sample(place: Place, step: int, *_after: Any) -> Report | None:
     with seated(place) as seat:
         with seat.turn(step):
             delta, report = seat.shard.sample()
-        _hand_over(seat, place, step, delta)
+            sizes = seat.shard.row_lengths()
+        _hand_over(seat, place, step, delta, sizes)
     return report
 
 
@@ -93,8 +92,11 @@ def sample_alone(place: Place, first: int, last: int, seconds: float, before: li
     return reports
 
 
-def _hand_over(seat: Seat, place: Place, step: int, delta: Delta) -> None:
-    for band, piece in enumerate([] if seat.shard.alone else exchange.split(delta, seat.cuts)):
+def _hand_over(seat: Seat, place: Place, step: int, delta: Delta, sizes: np.ndarray) -> None:
+    """`sizes` balance the bands, and are the same on every worker."""
+    if seat.shard.alone:
+        return
+    for band, piece in enumerate(exchange.split(delta, exchange.cut_words(sizes, seat.bands))):
         host = exchange.first_stop(place.rank, band, len(seat.addresses))
         post.send(seat, place, [host], Box(step, exchange.OWN, band), piece)
 
@@ -111,7 +113,7 @@ def broadcast(place: Place, step: int, *_after: Any) -> None:
     """Take each band's total onto the device as it comes."""
     secede()
     with seated(place) as seat:
-        bands = list(map(seat.shard.upload, seat.receive(Box(step, exchange.TOTAL), len(seat.cuts) - 1)))
+        bands = list(map(seat.shard.upload, seat.receive(Box(step, exchange.TOTAL), seat.bands)))
         with seat.changing():
             seat.shard.inbox[step] = sorted(bands, key=lambda band: band.first)
 

@@ -36,7 +36,7 @@ class Team:
         self._addresses = [worker.address for worker in self.workers]
         self._graph = Graph(client, self._addresses)
         self._places = [Place(self._graph.run, rank) for rank in range(len(members))]
-        self._seconds, self._quick = 0.0, False
+        self._seconds, self._quick = 0.0, self._allowances[0].device == "gpu"
 
     def __enter__(self) -> "Team":
         return self
