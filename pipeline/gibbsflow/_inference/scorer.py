@@ -5,6 +5,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,25 +17,21 @@ from gibbsflow._errors import InputError
 from gibbsflow._storage.files import write_table
 from gibbsflow_kernels.device import Device, open_device
 from gibbsflow_kernels.inference import mixtures
-from gibbsflow_kernels.layout import offsets
+from gibbsflow_kernels.layout import Cells, offsets
 from gibbsflow_kernels.table import Table
 
 if TYPE_CHECKING:
     from gibbsflow._corpus.encode import Encoder
     from gibbsflow._model.model import Model
 
-_PIECE_TOKENS, _PIECES_AT_ONCE = 1 << 22, 3
-"""The host's work on one piece overlaps with the device's on another. More would only take memory."""
+_PIECE_TOKENS = 1 << 24
+BYTES_PER_TOKEN = 56
+"""Device memory that a token takes while its mixture is worked out, mostly for the kept samples."""
 
 
 def cut_pieces(starts: np.ndarray) -> list[int]:
     """The documents at which pieces start, and where the last one ends."""
     return [0, *np.flatnonzero(np.diff(starts[:-1] // _PIECE_TOKENS)) + 1, len(starts) - 1]
-
-
-def working_bytes(tokens: int) -> int:
-    """Device memory for working out mixtures: mostly the kept samples."""
-    return 56 * min(tokens, _PIECE_TOKENS * _PIECES_AT_ONCE)
 
 
 def unpack_words(lists: pa.ChunkedArray, words: int, place: object) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +68,7 @@ class Scorer:
     def __init__(self, table: Table, names: Sequence[str | None], model: "Model | None" = None) -> None:
         self.table, self._model = table, model
         self._names = pa.array(names, pa.string()) if any(names) else None
-        self.room = threading.Semaphore(_PIECES_AT_ONCE)
+        self.room = threading.Lock()  # One piece fills the device, and more only get in its way.
 
     @classmethod
     def of(cls, model: "Model", device: str, threads: int | None = None) -> "Scorer":
@@ -88,25 +85,25 @@ class Scorer:
 
     def weights(self, lengths: np.ndarray, words: np.ndarray) -> csr_array:
         """(documents, topics). Each row lists its largest weight first, and sums to 1 unless it is empty."""
-
-        def weigh(begin: int, end: int) -> tuple[np.ndarray, ...]:
-            with self.room:
-                sizes, topics, counts = mixtures(
-                    self.table, lengths[begin:end], words[starts[begin] : starts[end]]
-                )
-            totals = np.add.reduceat(counts, offsets(sizes)[:-1][sizes > 0], dtype=np.float64)
-            return sizes, topics.astype(np.int32), counts / np.repeat(totals, sizes[sizes > 0])
-
         starts = offsets(lengths)
         cuts = cut_pieces(starts)
-        if len(cuts) == 2:
-            sizes, topics, weights = weigh(*cuts)
-        else:
-            with ThreadPoolExecutor(2 * _PIECES_AT_ONCE) as pool:
-                sizes, topics, weights = pool.map(
-                    np.concatenate, zip(*pool.map(weigh, cuts, cuts[1:]), strict=True)
-                )
-        rows = offsets(sizes).astype(np.int32 if len(topics) < 2**31 else np.int64)
+        with self.room:
+            pieces = [
+                mixtures(self.table, lengths[begin:end], words[starts[begin] : starts[end]])
+                for begin, end in pairwise(cuts)
+            ]
+        rows = offsets(np.concatenate([piece.lengths for piece in pieces]))
+        topics, weights = np.empty(rows[-1], np.int32), np.empty(rows[-1])
+
+        def weigh(piece: Cells, first: int) -> None:
+            cells, sizes = slice(first, first + len(piece.topics)), piece.lengths[piece.lengths > 0]
+            totals = np.add.reduceat(piece.counts, offsets(sizes)[:-1], dtype=np.float64)
+            topics[cells] = piece.topics
+            np.divide(piece.counts, np.repeat(totals, sizes), out=weights[cells])
+
+        with ThreadPoolExecutor() as pool:
+            list((pool.map if len(pieces) > 1 else map)(weigh, pieces, rows[cuts[:-1]]))
+        rows = rows.astype(np.int32 if rows[-1] < 2**31 else np.int64)
         return csr_array((weights, topics, rows), (len(lengths), self.table.size))
 
     def dense(self, documents: pa.Table) -> np.ndarray:

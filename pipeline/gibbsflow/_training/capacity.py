@@ -10,7 +10,7 @@ from dask.utils import format_bytes
 
 from gibbsflow._cluster.survey import Crew, Worker
 from gibbsflow._errors import InputError
-from gibbsflow._inference.scorer import working_bytes
+from gibbsflow._inference.scorer import BYTES_PER_TOKEN
 from gibbsflow._training.recipe import WAVES, Recipe
 from gibbsflow_kernels.batch import batch_bytes
 from gibbsflow_kernels.table import table_bytes
@@ -72,6 +72,11 @@ def _share(recipe: Recipe, ranks: int) -> int:
     return batch_bytes(recipe.documents, recipe.tokens) // ranks
 
 
+def _working(recipe: Recipe) -> int:
+    """Bytes for the mixtures of one part file, which are worked out once the documents have been freed."""
+    return BYTES_PER_TOKEN * max((part.tokens for part in recipe.parts), default=0)
+
+
 def _room(worker: Worker, table: int, cap: int | None) -> float:
     """Bytes left for documents on a GPU. A tenth is kept for changes in transit and for fragments."""
     return 0.9 * min(worker.memory, cap or worker.memory) - table
@@ -84,11 +89,11 @@ def _allow(
     host_memory = worker.host_memory // Counter(each.host for each in workers)[worker.host]
     slab, resident, threads = _SLAB_TOKENS[device], float("inf"), worker.threads
     if device == "cpu":
-        _require(worker, "memory", table + share + working_bytes(recipe.tokens), host_memory, recipe, table)
+        _require(worker, "memory", table + share + _working(recipe), host_memory, recipe, table)
         return Allowance(rank, len(workers), device, threads, slab, resident)
 
     room = _room(worker, table, cap)
-    needed = (table + working_bytes(recipe.tokens)) / 0.9
+    needed = (table + _working(recipe)) / 0.9
     _require(worker, "GPU memory", needed, min(worker.memory, cap or worker.memory), recipe, table)
     if share + min(share, batch_bytes(0, slab)) > room:
         slab = min(slab // 4, max(int(room) // batch_bytes(0, 4 * _SLABS_IN_TRANSIT), 1))
