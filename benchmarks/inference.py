@@ -4,13 +4,15 @@
 
 Both train 128 topics on the same Wikipedia passages, then get unseen ones as lists of words, in batches of
 fixed sizes, of mixed sizes, or of the sizes in --trace (one a line). tomotopy keeps the faster of one thread
-and all. Perplexity scores one half of each unseen passage by the mixture that the tool infers from the other.
+and all, and gets `together=True`, without which a large batch is many times slower. Both make 30 sweeps.
+Perplexity scores one half of each unseen passage by the mixture that the tool infers from the other.
 """
 
 import logging
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from dask.system import CPU_COUNT
 
 import gibbsflow as gf
 from common import Record, benchmark_priors, yardstick
+from gibbsflow_kernels.inference import BURN_IN, KEPT
 
 TOPICS, ALPHA = 128, 50 / 128
 Infer = Callable[[list[list[str]]], np.ndarray]
@@ -61,8 +64,9 @@ def completion(smoothed: Infer, phi: np.ndarray, vocabulary: list[str], document
 def main(trace: Path | None, output: str) -> None:
     logging.getLogger("gibbsflow").setLevel(logging.WARNING)
     (train, unseen), record = map(as_words, yardstick().wiki(1, 8000)), Record(output)
-    traces = {f"batches of {size}": [size] * calls for size, calls in [(1, 300), (32, 30), (1000, 2)]}
-    traces["mixed"] = np.minimum(np.random.default_rng(0).zipf(1.7, 200), 500).tolist()
+    unseen = unseen[:500]
+    traces = {f"batches of {size}": [size] * calls for size, calls in [(1, 20), (32, 5), (500, 2)]}
+    traces["mixed"] = np.minimum(np.random.default_rng(0).zipf(1.7, 20), 500).tolist()
     if trace:
         traces = {trace.name: np.loadtxt(trace, int, ndmin=1).tolist()}
 
@@ -72,19 +76,16 @@ def main(trace: Path | None, output: str) -> None:
         peer.add_doc(words)
     peer.train(100)
     phi = np.array([peer.get_topic_word_dist(topic) for topic in range(TOPICS)])
-    for sweeps in 100, 30:  # Its default, and as many as gibbsflow makes.
 
-        def infer(batch: list[list[str]], threads: int = 0, sweeps: int = sweeps) -> np.ndarray:
-            return np.array(peer.infer([peer.make_doc(words) for words in batch], sweeps, workers=threads)[0])
+    def infer(batch: list[list[str]], threads: int = 1) -> np.ndarray:
+        documents = [peer.make_doc(words) for words in batch]
+        return np.array(peer.infer(documents, BURN_IN + KEPT, workers=threads, together=len(batch) > 1)[0])
 
-        score = completion(infer, phi, list(peer.used_vocabs), unseen)
-        for name, sizes in traces.items():
-            tries = [
-                replay(lambda batch, n=n: infer(batch, n), unseen, sizes) | {"threads": n}
-                for n in {1, CPU_COUNT}
-            ]
-            best = max(tries, key=lambda figures: figures["documents_per_second"])
-            record.add(f"tomotopy, {sweeps} sweeps", trace=name, **best, perplexity=score)
+    score = completion(infer, phi, list(peer.used_vocabs), unseen)
+    for name, sizes in traces.items():
+        tries = [replay(partial(infer, threads=n), unseen, sizes) | {"threads": n} for n in {1, CPU_COUNT}]
+        best = max(tries, key=lambda figures: figures["documents_per_second"])
+        record.add("tomotopy", trace=name, **best, perplexity=score)
 
     with tempfile.TemporaryDirectory() as folder:
         everything = {"min_df": 0, "max_df": 1.0, "stop_words": "none", "device": "cpu"}

@@ -7,8 +7,6 @@ held to so many cores (on Linux). Both tools read the same file, drop English st
 """
 
 import json
-import os
-import platform
 import subprocess
 import sys
 import time
@@ -17,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-SHARED = Path(os.environ.get("GIBBSFLOW_SHARED", Path(__file__).parents[2] / "shared"))
+from common import SHARED, context
 
 # Arguments: the input, a folder, and the cores.
 START = """
@@ -90,22 +88,6 @@ def measure(tool: str, path: Path, cores: int) -> dict[str, float]:
         raise click.ClickException(done.stderr)
     run = json.loads(done.stdout)
     return run | {"process_seconds": time.perf_counter() - start - run.get("second_call_seconds", 0)}
-
-
-def context() -> dict[str, object]:
-    """The commit and the hardware."""
-    from dask.system import CPU_COUNT
-
-    git = ["git", "-C", Path(__file__).parent, "describe", "--always", "--dirty"]
-    info = Path("/proc/cpuinfo")
-    models = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
-    return {
-        "commit": subprocess.run(git, capture_output=True, text=True).stdout.strip() or None,
-        "hardware": {
-            "cpu": models[0].partition(": ")[2] if models else platform.machine(),
-            "cores": CPU_COUNT,
-        },
-    }
 
 
 @click.command(help=__doc__)

@@ -6,10 +6,10 @@ of each topic's ten top words, counted by document in the same corpus. MALLET mu
 """
 
 import json
-import os
 import shutil
 import subprocess
 import time
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,17 +21,19 @@ from scipy.sparse import csr_array
 from sklearn.metrics import normalized_mutual_info_score
 
 import gibbsflow as gf
-from gibbsflow._cluster.survey import processor_name
+from common import SHARED, context
 
-SHARED = Path(os.environ.get("GIBBSFLOW_SHARED", Path(__file__).parents[2] / "shared"))
 TOPICS, TOP_WORDS, SWEEPS, PASSES = 20, 10, 500, 20
 
 
 class Data:
     """The documents that have any token, in the forms that the tools take."""
 
-    def __init__(self, source: Path, folder: Path):
-        self.folder, self.corpus = folder, gf.prepare(source, folder / "corpus", text_column="text")
+    def __init__(self, source: Path, folder: Path, min_df: int | None):
+        self.folder, self.corpus = (
+            folder,
+            gf.prepare(source, folder / "corpus", text_column="text", min_df=min_df),
+        )
         everything = list(self.corpus)
         self.filled = np.flatnonzero([len(words) for words in everything])
         self.documents = [everything[row] for row in self.filled]
@@ -46,8 +48,8 @@ class Data:
 # Each tool returns the documents' top topics, and weights of shape (topics, words).
 
 
-def run_gibbsflow(data, seed):
-    model = gf.train(data.corpus, data.folder / "model", topics=TOPICS, seed=seed)
+def run_gibbsflow(data, seed, **settings):
+    model = gf.train(data.corpus, data.folder / "model", topics=TOPICS, seed=seed, **settings)
     top = pq.read_table(model.path / "document_topics")["top_topic"].take(data.filled)
     return top.to_numpy(), model.word_topic.T.toarray()
 
@@ -101,6 +103,15 @@ def run_scikit_learn(data, seed):
 
 TOOLS = {  # How to run it, its package, and how it differs from its defaults.
     "gibbsflow": (run_gibbsflow, "gibbsflow", "defaults"),
+    **{
+        f"gibbsflow-{name}": (partial(run_gibbsflow, **settings), "gibbsflow", str(settings))
+        for name, settings in {
+            "fixed": {"fixed_priors": True},
+            "alpha-2.5": {"fixed_priors": True, "alpha": 2.5},
+            "short": {"iterations": 200},
+            "long": {"iterations": 1000},
+        }.items()
+    },
     "tomotopy": (run_tomotopy, "tomotopy", f"{SWEEPS} sweeps"),
     "tomotopy-fixed": (
         lambda data, seed: run_tomotopy(data, seed, optim_interval=0),
@@ -133,13 +144,11 @@ def measure(tool: str, data: Data, seeds: int) -> dict:
         seconds, nmi = time.perf_counter() - started, normalized_mutual_info_score(data.labels, top)
         runs.append({"seed": seed, "nmi": nmi, "npmi": npmi(data.counts, weights), "seconds": seconds})
         click.echo(f"{tool}: {runs[-1]}", err=True)
-    commit = subprocess.run(["git", "rev-parse", "HEAD"], cwd=Path(__file__).parent, capture_output=True)
     return {name: np.mean([each[name] for each in runs]) for name in ("nmi", "npmi")} | {
         "version": package and version(package),
         "settings": settings,
         "runs": runs,
-        "commit": commit.stdout.decode().strip(),
-        "hardware": f"{processor_name()}, {os.cpu_count()} cores",
+        **context(),
     }
 
 
@@ -148,11 +157,12 @@ def measure(tool: str, data: Data, seeds: int) -> dict:
 @click.option("--tool", "tools", type=click.Choice(list(TOOLS)), multiple=True, help="Default: all.")
 @click.option("--seeds", default=3, show_default=True)
 @click.option("--source", type=Path, default=SHARED / "data" / "20news.parquet", help="Has text and label.")
-def main(output, tools, seeds, source):
+@click.option("--min-df", type=int, help="Other pruning than the default.")
+def main(output, tools, seeds, source, min_df):
     if "mallet" in (tools or TOOLS) and not shutil.which("mallet"):
         raise click.UsageError("mallet is not on the PATH. Install it, or choose the others with --tool.")
     with TemporaryDirectory() as folder:
-        data = Data(source, Path(folder))
+        data = Data(source, Path(folder), min_df)
         sizes = {"documents": len(data.filled), "words": data.counts.shape[1], "tokens": data.corpus.tokens}
         results = {"topics": TOPICS, "corpus": sizes, "tools": {}}
         if output.exists() and json.loads(output.read_text())["corpus"] != sizes:

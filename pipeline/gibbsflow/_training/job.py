@@ -33,7 +33,8 @@ class Job:
     priors: Priors
     names: list[str | None]
     identity: str
-    """Runs that share this pass through the same states, so one can go on from where another stopped."""
+    """Runs that share this pass through the same states, so one can go on from where another stopped.
+    It leaves out the release and unused settings, so that a later release can too."""
     fingerprint: str
     """Runs that share this give the same result."""
     started_from: str | None
@@ -52,14 +53,14 @@ def plan(corpus: Corpus, output: UPath, settings: Mapping[str, Any], score_all: 
     names, seeds = place_topics(training, earlier.topics["name"].to_pylist() if earlier else [])
 
     course = training.model_dump(
-        mode="json", exclude={"iterations", "topic_names", "stop_early", "start_from"}
+        mode="json", exclude_defaults=True, exclude={"iterations", "topic_names", "stop_early", "start_from"}
     )
-    facts = gibbsflow.__version__, corpus._manifest["fingerprint"], course, sorted(seeds.items())
+    facts = corpus._manifest["fingerprint"], course, sorted(seeds.items())
     started_from = earlier._manifest["fingerprint"] if earlier else None
     if earlier and earlier.path == output and there["identity"] == fingerprint(facts, there["started_from"]):
         started_from = there["started_from"]  # The model is this job's own result, not its start.
     identity = fingerprint(facts, started_from)
-    digest = fingerprint(identity, training.iterations, training.stop_early, names)
+    digest = fingerprint(gibbsflow.__version__, identity, training.iterations, training.stop_early, names)
     current = there.get("fingerprint") == digest and not machine.force
     if not current:
         check_output(output, "model")

@@ -1,0 +1,64 @@
+"""What a release has stored opens, whole, in every later one. Add fixtures; never remake them."""
+
+import json
+import logging
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import gibbsflow as gf
+from gibbsflow._training import recipe
+
+SETTINGS = {"topics": 3, "held_out": 0.2, "topic_names": {0: "First"}, "device": "cpu", "workers": 1}
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "fixtures/format-1", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_a_corpus(stored):
+    corpus = gf.Corpus("corpus")
+    assert (len(corpus), corpus.tokens, len(corpus.vocabulary)) == (20, 260, 60)
+    assert corpus.decode(corpus[0])[:4] == ["congress", "constitute", "give", "congress"]
+    assert sum(map(len, corpus)) == 260
+
+
+def test_a_model(stored, client):
+    model = gf.load("model")
+    assert (model.word_topic.sum(), model.word_topic.nnz, len(model.history)) == (220, 84, 25)
+    first = model.topics.to_pylist()[0]
+    assert (first["name"], first["words"][:3]) == ("First", ["nation", "people", "use"])
+    assert model.document_topics["top_topic"].to_pylist()[:5] == [1, 1, 2, 2, 0]
+    assert model.infer(["Nations and peoples"])[0].argmax() == 0  # Its text is still stemmed.
+    gf.report(model, "report.html", time_column="year", client=client)
+    assert "First" in Path("report.html").read_text()
+
+
+def test_a_model_goes_on(stored, client, caplog):
+    with caplog.at_level(logging.INFO):
+        model = gf.train("corpus", "model", client=client, iterations=27, **SETTINGS)
+    assert "Resuming from iteration 25" in caplog.text
+    assert (len(model.history), model.word_topic.sum()) == (27, 220)
+
+
+def test_a_checkpoint_with_changes_on_their_way(stored, client, caplog, monkeypatch):
+    monkeypatch.setattr(recipe, "LAGGING_TOKENS", 0)
+    saved = pq.read_table("late.checkpoint/assignments")
+    with caplog.at_level(logging.INFO):
+        model = gf.train("corpus", "late", client=client, iterations=5, **SETTINGS)
+    assert "Resuming from iteration 5" in caplog.text
+    assert pq.read_table(model.path / "assignments").equals(saved)
+    assert model.word_topic.sum() == 220 and (model.word_topic.data > 0).all()
+
+
+@pytest.mark.parametrize(("kind", "open_it"), [("corpus", "Corpus"), ("model", "load")])
+def test_a_format_from_the_future_is_refused(stored, kind, open_it):
+    manifest = stored / kind / f"{kind}.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 999}))
+    with pytest.raises(gf.InputError, match="format version 999.*Upgrade gibbsflow"):
+        getattr(gf, open_it)(kind)
