@@ -109,7 +109,6 @@ TOOLS = {  # How to run it, its package, and how it differs from its defaults.
             "fixed": {"fixed_priors": True},
             "alpha-2.5": {"fixed_priors": True, "alpha": 2.5},
             "short": {"iterations": 200},
-            "long": {"iterations": 1000},
         }.items()
     },
     "tomotopy": (run_tomotopy, "tomotopy", f"{SWEEPS} sweeps"),
