@@ -72,7 +72,7 @@ def altered(planted, tmp_path):
 
 @pytest.fixture
 def command(client, capsys):
-    """Run the command line in this process, on the session's cluster, and return its standard output."""
+    """Run the command line in this process, on the shared cluster, and return its standard output."""
 
     def run(*arguments, status=0):
         cluster = [] if arguments[0] in ("export", "topics") else ["--scheduler", client.scheduler.address]
