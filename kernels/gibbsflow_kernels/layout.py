@@ -69,11 +69,6 @@ def head_size(topics: int) -> int:
     return 16 if topics <= 256 else 32 if topics <= 2048 else 64
 
 
-def topic_mask(topics: int) -> int:
-    """The low bits of an entry that hold its topic."""
-    return (1 << (topics - 1).bit_length()) - 1
-
-
 def offsets(lengths: np.ndarray) -> np.ndarray:
     """Where each of these runs starts when they are laid end to end, and where the last one ends."""
     starts = np.zeros(len(lengths) + 1, np.int64)

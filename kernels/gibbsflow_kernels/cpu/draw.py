@@ -26,7 +26,7 @@ from gibbsflow_kernels.cpu.common import (
 from gibbsflow_kernels.cpu.vectors import BLOCK, search_bucket, weigh_block
 from gibbsflow_kernels.layout import HEADER, SLOT_GROUP, Array, Rows
 
-REJECTED, IN_HEAD = -1, -2
+REJECTED = -1
 FOR_HEAD, FOR_FULL = 65535, 65534  # which of a token's random numbers; trials count from 0
 UNIT = F32(2.0**-32)
 LOW = 0xFFFFFFFF

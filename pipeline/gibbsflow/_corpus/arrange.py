@@ -13,13 +13,14 @@ import pyarrow as pa
 from distributed import Client
 from upath import UPath
 
-from gibbsflow._corpus.batch import EXCERPT, Batch, offsets_of
+from gibbsflow._corpus.batch import EXCERPT, Batch
 from gibbsflow._corpus.column_types import conform
 from gibbsflow._corpus.limits import MAX_DOCUMENT_TOKENS, check_limit
 from gibbsflow._corpus.spill import Spill, save_table, spill
 from gibbsflow._corpus.tasks import run_tasks
 from gibbsflow._errors import InputError
 from gibbsflow._settings.documents import Documents
+from gibbsflow_kernels.layout import offsets as offsets_of
 
 _SAMPLE, _SHUFFLE, _TEST = range(3)
 

@@ -8,13 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gibbsflow._corpus.scan import count_words, expand
+from gibbsflow_kernels.layout import offsets as offsets_of
 
 EXCERPT = "__excerpt__"
-
-
-def offsets_of(lengths: np.ndarray) -> np.ndarray:
-    """Where each run starts, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 @dataclass(frozen=True)

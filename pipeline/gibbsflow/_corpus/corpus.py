@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from gibbsflow._errors import InputError
-from gibbsflow._storage.files import Location, locate, read_manifest, read_table
+from gibbsflow._storage.files import Location, locate, make_folder, read_manifest, read_table
 
 
 class Part(NamedTuple):
@@ -146,3 +146,10 @@ def _batches(tables: Iterator[pa.Table], size: int, budget: int) -> Iterator[pa.
                 held, documents, tokens = [], 0, 0
     if held:
         yield pa.concat_tables(held)
+
+
+def copy_vocabulary(corpus: UPath, target: UPath) -> None:
+    """Give a test split or a model the corpus's words, and what prepared its text."""
+    make_folder(target / "text")
+    for name in ["vocabulary.parquet", *(f"text/{path.name}" for path in (corpus / "text").iterdir())]:
+        (target / name).write_bytes((corpus / name).read_bytes())

@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 from distributed import Client
 from upath import UPath
 
-from gibbsflow._corpus.batch import EXCERPT, offsets_of
+from gibbsflow._corpus.batch import EXCERPT
 from gibbsflow._corpus.column_types import conform
 from gibbsflow._corpus.spill import Spill
 from gibbsflow._corpus.tasks import run_tasks
 from gibbsflow._corpus.treatment import Treatment
 from gibbsflow._storage.files import part_name, read_table, write_table
+from gibbsflow_kernels.layout import offsets as offsets_of
 
 PART_TOKENS = 4_000_000
 PART_DOCUMENTS = 500_000

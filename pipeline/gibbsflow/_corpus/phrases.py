@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 from distributed import Client
 from upath import UPath
 
-from gibbsflow._corpus.batch import Batch, offsets_of
+from gibbsflow._corpus.batch import Batch
 from gibbsflow._corpus.spill import Spill, load_table, save_table, spill
 from gibbsflow._corpus.tasks import run_task, run_tasks
 from gibbsflow._corpus.vocabulary import sum_tables
 from gibbsflow._storage.files import read_table, write_table
+from gibbsflow_kernels.layout import offsets as offsets_of
 
 LEAST_COUNT = 5
 

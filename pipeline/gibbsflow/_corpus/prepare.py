@@ -17,7 +17,7 @@ from gibbsflow._cluster.survey import check_paths
 from gibbsflow._corpus import spelling, subwords
 from gibbsflow._corpus.arrange import arrange, check_added_columns
 from gibbsflow._corpus.column_types import agree
-from gibbsflow._corpus.corpus import Corpus
+from gibbsflow._corpus.corpus import Corpus, copy_vocabulary
 from gibbsflow._corpus.first_pass import Recipe, tokenize_all
 from gibbsflow._corpus.limits import MAX_DOCUMENTS, check_limit
 from gibbsflow._corpus.parts import write_corpus_parts
@@ -161,7 +161,7 @@ def _build(client: Client, job: Plan, folder: UPath) -> None:
     }
     manifest = _write(client, train, treatment, types, folder, shared | own)
     if test:
-        _copy_vocabulary(folder, folder / "test")
+        copy_vocabulary(folder, folder / "test")
         own = {
             "fingerprint": fingerprint(job.fingerprint),
             "test_documents": 0,
@@ -224,12 +224,6 @@ def _write(
     manifest = sizes | fields | {"parts": parts}
     write_manifest(folder, "corpus", manifest)
     return manifest
-
-
-def _copy_vocabulary(folder: UPath, target: UPath) -> None:
-    make_folder(target / "text")
-    for name in ["vocabulary.parquet", *(f"text/{path.name}" for path in (folder / "text").iterdir())]:
-        (target / name).write_bytes((folder / name).read_bytes())
 
 
 def _report(manifest: dict[str, Any]) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from gibbsflow._corpus.batch import Batch, offsets_of
+from gibbsflow._corpus.batch import Batch
+from gibbsflow_kernels.layout import offsets as offsets_of
 
 
 class Spill(NamedTuple):

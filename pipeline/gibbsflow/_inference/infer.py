@@ -52,7 +52,7 @@ def infer(
             calls = [
                 (piece, draft / part_name(n)) for n, piece in enumerate(documents.pieces(model, connected))
             ]
-            counts = spread(connected, machine, model, infer_part, calls, documents.paths)
+            counts = spread(connected, machine, model, infer_part, calls)
             manifest = dict(zip(_COUNTS, map(sum, zip(*counts, strict=True)), strict=True))
             facts = {
                 "release": gibbsflow.__version__,

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -21,7 +20,6 @@ from gibbsflow_kernels.layout import Cells, offsets
 from gibbsflow_kernels.table import Table
 
 if TYPE_CHECKING:
-    from gibbsflow._corpus.encode import Encoder
     from gibbsflow._model.model import Model
 
 _PIECE_TOKENS = 1 << 24
@@ -65,8 +63,8 @@ def device_for(kind: str, threads: int, topics: int) -> Device:
 
 
 class Scorer:
-    def __init__(self, table: Table, names: Sequence[str | None], model: "Model | None" = None) -> None:
-        self.table, self._model = table, model
+    def __init__(self, table: Table, names: Sequence[str | None]) -> None:
+        self.table = table
         self._names = pa.array(names, pa.string()) if any(names) else None
         self.room = threading.Lock()  # One piece fills the device, and more only get in its way.
 
@@ -74,14 +72,7 @@ class Scorer:
     def of(cls, model: "Model", device: str, threads: int | None = None) -> "Scorer":
         opened = device_for(device, threads or os.cpu_count() or 1, model._manifest["topics"])
         table = Table(opened, model._cells(), model._priors)
-        return cls(table, model.topics["name"].to_pylist(), model)
-
-    @cached_property
-    def encoder(self) -> "Encoder":
-        from gibbsflow._corpus.encode import Encoder  # It loads Numba, which a GPU may never need.
-
-        assert self._model is not None
-        return Encoder(self._model.path, self._model._manifest["text"])
+        return cls(table, model.topics["name"].to_pylist())
 
     def weights(self, lengths: np.ndarray, words: np.ndarray) -> csr_array:
         """(documents, topics). Each row lists its largest weight first, and sums to 1 unless it is empty."""

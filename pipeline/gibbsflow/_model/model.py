@@ -11,11 +11,13 @@ from scipy.sparse import csr_array, vstack
 
 from gibbsflow._errors import InputError
 from gibbsflow._model import documents as rows
+from gibbsflow._model.cells import as_matrix, from_columns
 from gibbsflow._storage.files import Location, locate, read_manifest, read_table
-from gibbsflow_kernels.layout import Cells, offsets
+from gibbsflow_kernels.layout import Cells
 from gibbsflow_kernels.priors import Priors
 
 if TYPE_CHECKING:
+    from gibbsflow._corpus.encode import Encoder
     from gibbsflow._inference.scorer import Scorer
 
 
@@ -73,9 +75,7 @@ class Model:
     @property
     def word_topic(self) -> csr_array:
         """How many tokens of each word each topic holds: (words, topics)."""
-        lengths, topics, counts = self._cells()
-        parts = counts.astype(np.int64), topics.astype(np.int32), offsets(lengths)
-        return csr_array(parts, (len(lengths), self._size))
+        return as_matrix(self._cells(), self._size).astype(np.int64)
 
     @property
     def word_probabilities(self) -> np.ndarray:
@@ -128,7 +128,13 @@ class Model:
         `documents` are texts, lists of tokens, a table or a sparse matrix of counts. A document with no
         known word gets a row of zeros.
         """
-        return self._scorer.dense(self._scorer.encoder.encode(documents))
+        return self._scorer.dense(self._encoder.encode(documents))
+
+    @cached_property
+    def _encoder(self) -> "Encoder":
+        from gibbsflow._corpus.encode import Encoder
+
+        return Encoder(self.path, self._manifest["text"])
 
     @cached_property
     def _scorer(self) -> "Scorer":
@@ -162,7 +168,7 @@ class Model:
         inside = (word >= 0) & (word < words) & (topic >= 0) & (topic < size) & (count > 0)
         if not (inside.all() and (np.diff(word.astype(np.int64) * size + topic) > 0).all()):
             raise InputError(f"{path} does not match {self.path / 'model.json'}. Restore it, or train again.")
-        return Cells(np.bincount(word, minlength=words).astype(np.int32), topic.astype(np.uint16), count)
+        return from_columns(word, topic, count, words)
 
     def _document_parts(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         for part in self._manifest["parts"]:

@@ -14,10 +14,10 @@ import pyarrow as pa
 from upath import UPath
 
 from gibbsflow._errors import InputError
+from gibbsflow._model.cells import as_matrix, from_columns
 from gibbsflow._storage.files import read_table, write_manifest, write_table
 from gibbsflow._storage.publish import clear_up, discard, existing, publish
 from gibbsflow._storage.swap import files_in, take_files
-from gibbsflow._training.steering import as_matrix
 from gibbsflow_kernels.layout import MAX_TOPICS, Cells, offsets
 from gibbsflow_kernels.priors import Priors
 
@@ -136,4 +136,4 @@ def read_pending(state: State, words: int) -> Cells | None:
     if state.folder is None or not (state.folder / "pending.parquet").exists():
         return None
     word, topic, count = (column.to_numpy() for column in read_table(state.folder / "pending.parquet"))
-    return Cells(np.bincount(word, minlength=words).astype(np.int32), topic.astype(np.uint16), count)
+    return from_columns(word, topic, count, words)

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from gibbsflow._storage.files import make_folder, read_table, write_table
+from gibbsflow._corpus.corpus import copy_vocabulary
+from gibbsflow._storage.files import read_table, write_table
 from gibbsflow._training.checkpoint import write_cells
 from gibbsflow._training.measures import top_words
 from gibbsflow._training.recipe import Recipe
@@ -18,9 +19,7 @@ _WORDS_LISTED = 50
 def write_topics(
     folder: UPath, corpus: UPath, recipe: Recipe, cells: Cells, priors: Priors, names: list[str | None]
 ) -> None:
-    make_folder(folder / "text")
-    for name in ["vocabulary.parquet", *(f"text/{path.name}" for path in (corpus / "text").iterdir())]:
-        (folder / name).write_bytes((corpus / name).read_bytes())
+    copy_vocabulary(corpus, folder)
     write_cells(folder / "word_topic.parquet", cells)
 
     size, words = recipe.topics, read_table(corpus / "vocabulary.parquet", ["word"])["word"].combine_chunks()

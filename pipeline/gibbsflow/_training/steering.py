@@ -10,6 +10,7 @@ from upath import UPath
 
 from gibbsflow._corpus.corpus import Corpus
 from gibbsflow._errors import InputError
+from gibbsflow._model.cells import as_cells, as_matrix
 from gibbsflow._model.model import Model
 from gibbsflow._settings.training import Training
 from gibbsflow._storage.files import read_table
@@ -19,14 +20,6 @@ logger = logging.getLogger("gibbsflow")
 
 _SEED_SHARE = 0.05
 """A topic's seed words together weigh this much of an average topic, on top of their own frequency."""
-
-
-def as_matrix(cells: Cells, topics: int) -> csr_array:
-    return csr_array((cells.counts, cells.topics, offsets(cells.lengths)), (len(cells.lengths), topics))
-
-
-def as_cells(matrix: csr_array) -> Cells:
-    return Cells(np.diff(matrix.indptr), matrix.indices.astype(np.uint16), matrix.data.astype(np.int32))
 
 
 def place_topics(

@@ -14,6 +14,7 @@ from upath import UPath
 
 from gibbsflow._corpus.corpus import Part
 from gibbsflow._inference.scorer import Scorer, device_for, write_rows
+from gibbsflow._model.cells import as_matrix
 from gibbsflow._storage.files import read_table
 from gibbsflow._training import exchange, post, results
 from gibbsflow._training.capacity import Allowance
@@ -23,7 +24,6 @@ from gibbsflow._training.measures import Report
 from gibbsflow._training.recipe import WAVES, Recipe
 from gibbsflow._training.seats import Box, Place, Seat, open_seat, seated
 from gibbsflow._training.shard import Delta, Shard
-from gibbsflow._training.steering import as_matrix
 from gibbsflow_kernels.priors import Priors
 
 COUNTS = -1
