@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from gibbsflow_kernels.device import Device, fetched
-from gibbsflow_kernels.layout import LENGTHS, WIDTHS, Chunk, offsets
+from gibbsflow_kernels.layout import LENGTHS, WIDTHS, Chunk, no_features, offsets
 
 
-def batch_bytes(documents: int, tokens: int) -> int:
-    return 16 * documents + 6 * tokens
+def batch_bytes(documents: int, tokens: int, features: int = 0) -> int:
+    return (16 + 4 * features) * documents + 6 * tokens
 
 
 class Batch:
@@ -22,6 +22,7 @@ class Batch:
         words: list[np.ndarray],
         numbers: np.ndarray,
         groups: np.ndarray,
+        features: np.ndarray | None = None,
     ) -> None:
         """`words` come in pieces. `groups` has a small whole number for each document, such as its wave."""
         self.device, self.lengths = device, lengths.astype(np.int64)
@@ -30,7 +31,8 @@ class Batch:
         self.groups: list[int] = []  # of each chunk
         self.members: list[np.ndarray] = []  # each chunk's documents, by their place in the batch
 
-        self.nbytes = batch_bytes(len(lengths), int(self.starts[-1]))
+        features = no_features(len(lengths)) if features is None else features
+        self.nbytes = batch_bytes(len(lengths), int(self.starts[-1]), features.shape[1])
         on_device = device.join(words)
         for group, width, members in self._regroup(groups):
             starts = offsets(self.lengths[members])
@@ -39,6 +41,7 @@ class Batch:
                 device.zeros(starts[-1], np.int32),
                 device.zeros(starts[-1], np.uint16),
                 device.put(numbers[members].astype(np.int64)),
+                device.put(features[members]),
                 width,
             )
             device.copy_runs(self.lengths[members], on_device, self.starts[members], chunk.words, starts)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gibbsflow_kernels.caching import provide_cupy_cache
-from gibbsflow_kernels.layout import Array, Cells, Changes, Chunk, Counts, Parked, Rows, offsets
+from gibbsflow_kernels.layout import COMMON, Array, Cells, Changes, Chunk, Counts, Link, Parked, Rows, offsets
 
 
 class Device(Protocol):
@@ -15,8 +15,8 @@ class Device(Protocol):
 
     most_topics: int
 
-    def warm_up(self, size: int) -> None:
-        """Compile now what training `size` topics will need."""
+    def warm_up(self, size: int, kind: int = COMMON) -> None:
+        """Compile now what training `size` topics with a link of this kind will need."""
 
     def put(self, array: np.ndarray) -> Array: ...
 
@@ -46,6 +46,19 @@ class Device(Protocol):
 
     def randomise(self, chunk: Chunk, size: int, key: np.uint64) -> None:
         """Give every token one of `size` topics, uniformly."""
+
+    def draw_from_alpha(self, chunk: Chunk, link: Link, key: np.uint64) -> None:
+        """Give every token a topic in proportion to its document's own alpha."""
+
+    def alphas(self, features: Array, link: Link) -> Array:
+        """Each document's own alpha: float32 (documents, K)."""
+
+    def add_regression_sums(self, documents: Array, chunk: Chunk, link: Link, sums: Array) -> None:
+        """Add the chosen documents' part in a Newton step for the weights of a REGRESSION.
+
+        `sums` is int64 (features, features + 1, K), in SUM_UNITS. For each topic it has the lower triangle of
+        the likelihood's curvature, and in the last column its gradient.
+        """
 
     def add_tokens(self, chunk: Chunk, changes: Changes) -> None: ...
 

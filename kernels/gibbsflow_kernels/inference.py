@@ -4,7 +4,7 @@ import numpy as np
 
 from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.device import Device
-from gibbsflow_kernels.layout import Array, Cells, Chunk, offsets, sweep_key, uniform
+from gibbsflow_kernels.layout import COMMON, Array, Cells, Chunk, Link, offsets, sweep_key, uniform
 from gibbsflow_kernels.table import Table
 
 BURN_IN, KEPT = 10, 20  # sweeps that are passed over, and sweeps that are averaged
@@ -12,22 +12,32 @@ _START, _SWEEPS = sweep_key(0, 0), sweep_key(0, 1)
 EVERY_WORD = 1 << 40
 
 
+def start(device: Device, chunk: Chunk, link: Link, key: np.uint64) -> None:
+    """Give the tokens their first topics, by their documents' own alpha if they have one."""
+    if link.kind == COMMON:
+        device.randomise(chunk, len(link.alpha), key)
+    else:
+        device.draw_from_alpha(chunk, link, key)
+
+
 def fit(table: Table, chunks: list[Chunk], kept: int = KEPT) -> list[Array]:
     """Draw topics for documents that the table lacks. Returns each chunk's samples, (kept, tokens)."""
     for chunk in chunks:
-        table.device.randomise(chunk, table.size, _START)
+        start(table.device, chunk, table.rows.link, _START)
     return table.device.fit(chunks, table.rows, _SWEEPS, BURN_IN + kept, kept)
 
 
-def _alike(device: Device, lengths: np.ndarray, words: np.ndarray) -> Batch:
+def _alike(device: Device, lengths: np.ndarray, words: np.ndarray, features: np.ndarray | None) -> Batch:
     """Every document gets the same random numbers, so its result cannot depend on its place."""
     zeros = np.zeros(len(lengths), np.int64)
-    return Batch(device, lengths, [words], zeros, zeros)
+    return Batch(device, lengths, [words], zeros, zeros, features)
 
 
-def mixtures(table: Table, lengths: np.ndarray, words: np.ndarray) -> Cells:
+def mixtures(
+    table: Table, lengths: np.ndarray, words: np.ndarray, features: np.ndarray | None = None
+) -> Cells:
     """Each document's topics, the commonest first, with their counts over KEPT samples."""
-    device, batch = table.device, _alike(table.device, lengths, words)
+    device, batch = table.device, _alike(table.device, lengths, words, features)
     found, sizes = [], np.zeros(len(lengths), np.int32)
     for chunk, members, samples in zip(batch.chunks, batch.members, fit(table, batch.chunks), strict=True):
         found.append(
@@ -46,19 +56,26 @@ def mixtures(table: Table, lengths: np.ndarray, words: np.ndarray) -> Cells:
 class Completion:
     """Documents cut at random into a half that fits their mixture and a half that is scored."""
 
-    def __init__(self, device: Device, lengths: np.ndarray, words: np.ndarray, numbers: np.ndarray) -> None:
+    def __init__(
+        self,
+        device: Device,
+        lengths: np.ndarray,
+        words: np.ndarray,
+        numbers: np.ndarray,
+        features: np.ndarray | None = None,
+    ) -> None:
         starts, owners = offsets(lengths), np.repeat(np.arange(len(lengths)), lengths)
         positions = np.arange(len(words)) - starts[owners]
         seen = (uniform(numbers[owners] << 32 | positions, 0) < 0.5) | (positions == 0)
         hidden = np.bincount(owners[~seen], minlength=len(lengths))
-        self._seen = _alike(device, lengths - hidden, words[seen])
+        self._seen = _alike(device, lengths - hidden, words[seen], features)
         self._hidden = []
         on_device = device.put(words[~seen])
-        for members in self._seen.members:
+        for chunk, members in zip(self._seen.chunks, self._seen.members, strict=True):
             targets = offsets(hidden[members])
             gathered = device.zeros(targets[-1], np.int32)
             device.copy_runs(hidden[members], on_device, offsets(hidden)[members], gathered, targets)
-            self._hidden.append(Chunk(device.put(targets), gathered, None, None, 0))
+            self._hidden.append(chunk._replace(starts=device.put(targets), words=gathered))
 
     def score(self, table: Table) -> np.ndarray:
         """The scored half's log-likelihood in units of 2^-24, and its tokens. See `mean_log`."""

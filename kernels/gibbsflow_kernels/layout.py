@@ -16,6 +16,10 @@ HEADER = 2  # a head starts with its cut (the regions' sizes in the low byte) an
 LENGTHS = np.array([0, 16, 32, 64, 128, 256, 4096, 16384])
 WIDTHS = np.array([1, 2, 4, 8, 16, 32, 256, 1024])
 
+COMMON, REGRESSION, SOFTMAX, LABELS = range(4)  # the kinds of Link
+MOST_OWN_ALPHAS = 1 << 24  # values that a GPU kernel may hold at once, at 12 bytes each
+SUM_UNITS = 1 << 20  # a regression's sums are whole numbers of these parts of 1
+
 
 class Cells(NamedTuple):
     """Sparse rows: row r holds the next `lengths[r]` of `topics` and `counts`."""
@@ -35,6 +39,7 @@ class Chunk(NamedTuple):
     words: Array  # int32
     topics: Array  # uint16
     numbers: Array  # int64: with the sweep's key, a document's number seeds its random numbers
+    features: Array  # float32 (documents, any): what a Link makes each document's own alpha from
     width: int
 
 
@@ -60,6 +65,20 @@ class Changes(NamedTuple):
     indexed: int  # so many slots, at the front, are indexed by topic; the others are in hash tables
 
 
+class Link(NamedTuple):
+    """How a document's features x give its alpha. With s_k = x . weights[:, k], alpha_dk is, by kind:
+
+    COMMON      alpha_k
+    REGRESSION  2^s_k
+    SOFTMAX     K alpha_k 2^s_k / sum_j 2^s_j, and a little more
+    LABELS      alpha_k if x lists topic k or lists none, else alpha_k weights[0, k]. Lists end in -1s.
+    """
+
+    kind: int
+    weights: Array  # float32 (features, K)
+    alpha: Array  # float32 (K,)
+
+
 class Rows(NamedTuple):
     """What a draw reads. An entry is the float n_wk / (n_k + V beta), with k in its lowest bits."""
 
@@ -68,6 +87,7 @@ class Rows(NamedTuple):
     scales: Array  # float32 (K, 4): 1 / D, 1 / (D - 1), D and alpha, where D = n_k + V beta
     floor: Array  # float32 (1,): no topic's beta / D is above this
     alias: Array  # uint32 (K, 2): Walker's table for drawing a topic in proportion to alpha
+    link: Link
     alpha_sum: np.float32
     beta: np.float32
     same_alpha: np.float32  # alpha if all topics share one, else 0
@@ -76,6 +96,10 @@ class Rows(NamedTuple):
 def head_size(topics: int) -> int:
     """Words in a head, header included. Longer heads cost reads and save trials."""
     return 16 if topics <= 256 else 32 if topics <= 2048 else 64
+
+
+def no_features(documents: int) -> np.ndarray:
+    return np.empty((documents, 0), np.float32)
 
 
 def offsets(lengths: np.ndarray) -> np.ndarray:

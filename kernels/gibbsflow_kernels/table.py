@@ -3,7 +3,7 @@
 import numpy as np
 
 from gibbsflow_kernels.device import Device, pack
-from gibbsflow_kernels.layout import Cells, Changes, Counts, Rows, head_size, offsets, regions
+from gibbsflow_kernels.layout import COMMON, Cells, Changes, Counts, Link, Rows, head_size, offsets, regions
 from gibbsflow_kernels.priors import Priors
 
 
@@ -34,6 +34,7 @@ class Table:
             device.zeros((size, 4), np.float32),
             device.zeros(1, np.float32),
             None,
+            Link(COMMON, None, None),
             *np.zeros(3, np.float32),
         )
 
@@ -43,9 +44,12 @@ class Table:
             self._priors, self._alpha = priors, self.device.put(priors.alpha)
             self.rows = self.rows._replace(
                 alias=self.device.put(priors.alias),
+                link=priors.link(self.device),
                 alpha_sum=np.float32(priors.alpha_sum),
                 beta=np.float32(priors.beta),
-                same_alpha=np.float32(0 if np.ptp(priors.alpha) else priors.alpha[0]),
+                same_alpha=np.float32(
+                    0 if priors.kind != COMMON or np.ptp(priors.alpha) else priors.alpha[0]
+                ),
             )
         v_beta = len(self.regions) * priors.beta
         self.device.build_rows(self.counts, self.totals, self.regions, self._alpha, v_beta, self.rows)

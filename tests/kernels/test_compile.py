@@ -40,10 +40,13 @@ def compiler_log(nvrtc, file, names, architecture):
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-@pytest.mark.parametrize("file", ["counts.cu", "documents.cu", "lists.cu", "rows.cu", "sample.cu"])
+@pytest.mark.parametrize(
+    "file", ["counts.cu", "documents.cu", "links.cu", "lists.cu", "rows.cu", "sample.cu"]
+)
 def test_kernels_compile_without_warnings(nvrtc, file, architecture):
     shapes = [(20, 4), (1024, 32), (10_000, 1024)] if file == "sample.cu" else []
     names = [launch_shape(size, width, False, H100).name for size, width in shapes]
+    names += [launch_shape(128, width, False, H100, own_alpha=True).name for width in (4, 256) if names]
     assert compiler_log(nvrtc, file, names, architecture) == (0, "")
 
 

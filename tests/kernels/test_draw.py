@@ -5,10 +5,10 @@ import pytest
 from scipy.stats import chi2
 
 from gibbsflow_kernels.batch import Batch
-from gibbsflow_kernels.layout import sweep_key
+from gibbsflow_kernels.layout import LABELS, REGRESSION, SOFTMAX, sweep_key
 from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import LiveTable
-from sampling import Chain, recount, zipf_words
+from sampling import Chain, linked, own_alpha, recount, zipf_words
 
 VOCABULARY = 30
 
@@ -22,7 +22,7 @@ def fit_of(seen, weights):
     return chi2.sf(((seen - expected) ** 2 / expected).sum(), len(seen) - 1) if len(seen) > 1 else 1.0
 
 
-def first_draws(device, size, length, word, priors, counted, copies):
+def first_draws(device, size, length, word, priors, counted, copies, features=None):
     """Many copies of one document, each with its own random numbers: where their first token goes, and the
     conditional that it should follow."""
     rng = np.random.default_rng(size + length)
@@ -32,16 +32,28 @@ def first_draws(device, size, length, word, priors, counted, copies):
     topics = (size * rng.random(len(words)) ** 3).astype(int)
     topics[1:length:3] = topics[0]
     rest = slice(0 if counted else length, None)
-    chain = Chain(device, lengths[not counted :], words[rest], VOCABULARY, priors, topics[rest])
+    chain = Chain(
+        device,
+        lengths[not counted :],
+        words[rest],
+        VOCABULARY,
+        Priors(priors.alpha, priors.beta),
+        topics[rest],
+    )
+    chain.table.build(priors)
 
     n_wk = recount(words[length:], topics[length:], VOCABULARY, size)
     if counted:
         n_wk += recount(words[1:length], topics[1:length], VOCABULARY, size)
     n_dk = np.bincount(topics[1:length], minlength=size)
-    weights = (n_dk + priors.alpha) * (n_wk[word] + priors.beta) / (n_wk.sum(0) + VOCABULARY * priors.beta)
+    alpha = priors.alpha if features is None else own_alpha(priors, features)[0]
+    weights = (n_dk + alpha) * (n_wk[word] + priors.beta) / (n_wk.sum(0) + VOCABULARY * priors.beta)
 
     numbers = np.arange(copies)
-    batch = Batch(device, np.full(copies, length), [np.tile(words[:length], copies)], numbers, 0 * numbers)
+    features = None if features is None else np.repeat(features, copies, axis=0)
+    batch = Batch(
+        device, np.full(copies, length), [np.tile(words[:length], copies)], numbers, 0 * numbers, features
+    )
     batch.set_topics(np.tile(topics[:length], copies).astype(np.uint16))
     if counted:  # The copies' moves need a table with room for them.
         roomy = LiveTable(device, np.full(VOCABULARY, size), size)
@@ -82,6 +94,14 @@ def test_a_draw_follows_the_collapsed_conditional(device, size, length, word, al
     )
     assert seen.sum() == copies
     assert fit_of(seen, weights) > 1e-4
+
+
+@pytest.mark.parametrize("kind", [REGRESSION, SOFTMAX, LABELS])
+@pytest.mark.parametrize(("size", "length", "counted"), [(5, 1, True), (70, 9, False), (300, 40, True)])
+def test_a_draw_follows_the_documents_own_alpha(device, kind, size, length, counted):
+    priors, features = linked(kind, size, 1)
+    seen, weights = first_draws(device, size, length, 3, priors, counted, 10_000, features)
+    assert not seen[weights == 0].any() and fit_of(seen[weights > 0], weights[weights > 0]) > 1e-4
 
 
 def test_the_test_notices_a_token_that_keeps_its_own_count(cpu):

@@ -9,6 +9,7 @@ import numpy as np
 from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.cpu import counts as counting
 from gibbsflow_kernels.cpu import documents as per_document
+from gibbsflow_kernels.cpu import links
 from gibbsflow_kernels.cpu.lists import add_listed, list_cells
 from gibbsflow_kernels.cpu.moves import Moves, add_moves, deal_tokens
 from gibbsflow_kernels.cpu.pool import Job, Pool
@@ -16,7 +17,18 @@ from gibbsflow_kernels.cpu.rows import build_rows, scale_topics
 from gibbsflow_kernels.cpu.sample import sample
 from gibbsflow_kernels.device import fetched
 from gibbsflow_kernels.inference import Completion, mixtures
-from gibbsflow_kernels.layout import MAX_TOPICS, Array, Changes, Chunk, Counts, Parked, Rows, offsets
+from gibbsflow_kernels.layout import (
+    COMMON,
+    MAX_TOPICS,
+    Array,
+    Changes,
+    Chunk,
+    Counts,
+    Link,
+    Parked,
+    Rows,
+    offsets,
+)
 from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import LiveTable
 
@@ -24,6 +36,7 @@ _TASKS = 8  # for each thread, so that those that finish early can take some fro
 _SMALLEST_TASK, _LARGEST_TASK = 1 << 9, 1 << 14  # tokens
 _SMALLEST_HAND = 128  # words
 _BATCH = 32  # tasks for each thread at a time, which bounds the moves' memory and the wait for Ctrl-C
+_MOST_SUMS = 1 << 24  # of a regression, over all hands
 _NO_SAMPLES, _NO_MOVES = np.empty((0, 0), np.uint16), Moves.with_room(0, 0, 0)
 
 
@@ -85,7 +98,7 @@ class Cpu:
             self._run(*(Job(work, len(cuts) - 1, (cuts, chunk, moves, *arguments)) for chunk, cuts in parts))
             self._run(Job(add_moves, hands, (moves, changes.regions, changes.slots, changes.size)))
 
-    def warm_up(self, size: int) -> None:
+    def warm_up(self, size: int, kind: int = COMMON) -> None:
         one = np.ones(1, np.int64)
         batch, table = Batch(self, one, [np.zeros(1, np.int32)], one, one), LiveTable(self, one, 1)
         self.randomise(batch.chunks[0], 1, np.uint64(0))
@@ -136,6 +149,20 @@ class Cpu:
 
     def randomise(self, chunk: Chunk, size: int, key: np.uint64) -> None:
         per_document.randomise(chunk, size, key)
+
+    def draw_from_alpha(self, chunk: Chunk, link: Link, key: np.uint64) -> None:
+        self._over_documents(links.draw_from_alpha, np.diff(chunk.starts), chunk, link, key)
+
+    def alphas(self, features: Array, link: Link) -> Array:
+        out = np.empty((len(features), len(link.alpha)), np.float32)
+        self._over_documents(links.alphas, np.full(len(features), len(link.alpha)), features, link, out)
+        return out
+
+    def add_regression_sums(self, documents: Array, chunk: Chunk, link: Link, sums: Array) -> None:
+        hands = max(min(self._threads, len(documents) // 32, _MOST_SUMS // sums.size), 1)
+        by_hand = np.zeros((hands, *sums.shape), np.int64)
+        self._run(Job(links.regression_sums, hands, (documents, chunk, link, by_hand)))
+        sums += by_hand.sum(axis=0)
 
     def add_tokens(self, chunk: Chunk, changes: Changes) -> None:
         self._move_tokens(deal_tokens, [chunk], changes)
@@ -209,7 +236,7 @@ class Cpu:
         rows: Rows,
         sums: Array,
     ) -> None:
-        arguments = documents, starts, samples, scored.starts, scored.words, most, counts, rows, sums
+        arguments = documents, starts, samples, scored, most, counts, rows, sums
         self._over_documents(per_document.score, starts[documents + 1] - starts[documents], *arguments)
 
 

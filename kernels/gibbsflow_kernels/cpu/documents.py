@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from gibbsflow_kernels.cpu.alpha import own_alpha
 from gibbsflow_kernels.cpu.calls import shared
 from gibbsflow_kernels.cpu.common import I64, U64, atomic_add, document_key, inline, kernel, random_bits
-from gibbsflow_kernels.layout import Array, Chunk, Counts, Rows
+from gibbsflow_kernels.layout import COMMON, Array, Chunk, Counts, Rows
 
 
 @kernel
@@ -84,8 +85,7 @@ def score(
     documents: Array,
     starts: Array,
     samples: Array,
-    scored_starts: Array,
-    scored_words: Array,
+    scored: Chunk,
     most: int,
     counts: Counts,
     rows: Rows,
@@ -94,19 +94,22 @@ def score(
     """Add to `sums` ln sum_k theta_k phi_kw, in units of 2^-24, and the number of words that were scored."""
     size, depth = len(rows.alias), len(samples)
     n_dk, present, shares = np.zeros(size, np.int64), np.empty(size + 1, np.int64), np.empty(size, np.float64)
+    alpha, alpha_sum, running = rows.link.alpha.copy(), rows.alpha_sum, np.empty(size, np.int64)
     logarithms, words = 0, 0
     for d in documents[cuts[task] : cuts[task + 1]]:
         _count_samples(samples, starts[d], starts[d + 1], n_dk, present)
+        if rows.link.kind != COMMON:
+            alpha_sum = own_alpha(rows.link, scored.features[d], alpha, running)
         smoothed = 0.0
         for k in range(size):
-            shares[k] = (n_dk[k] + np.float64(rows.scales[k, 3]) * depth) * rows.scales[k, 0]
+            shares[k] = (n_dk[k] + np.float64(alpha[k]) * depth) * rows.scales[k, 0]
             smoothed += shares[k] * rows.beta
             n_dk[k] = 0
-        whole = (starts[d + 1] - starts[d] + np.float64(rows.alpha_sum)) * depth
-        first, last = scored_starts[d], scored_starts[d + 1]
+        whole = (starts[d + 1] - starts[d] + np.float64(alpha_sum)) * depth
+        first, last = scored.starts[d], scored.starts[d + 1]
         for i in range(first, last, (last - first) // most + 1):
-            p, row = smoothed, counts.starts[scored_words[i]]
-            for cell in range(row, row + counts.lengths[scored_words[i]]):
+            p, row = smoothed, counts.starts[scored.words[i]]
+            for cell in range(row, row + counts.lengths[scored.words[i]]):
                 p += shares[counts.topics[U64(cell)]] * counts.counts[U64(cell)]
             logarithms += I64(np.rint(np.log(p / whole) * (1 << 24)))
             words += 1

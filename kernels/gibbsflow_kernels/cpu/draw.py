@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gibbsflow_kernels.cpu.alpha import pick
 from gibbsflow_kernels.cpu.common import (
     F32,
     I64,
@@ -24,7 +25,7 @@ from gibbsflow_kernels.cpu.common import (
     random_bits,
 )
 from gibbsflow_kernels.cpu.vectors import BLOCK, search_bucket, weigh_block
-from gibbsflow_kernels.layout import HEADER, SLOT_GROUP, Array, Rows
+from gibbsflow_kernels.layout import COMMON, HEADER, SLOT_GROUP, Array, Rows
 
 REJECTED = -1
 FOR_HEAD, FOR_FULL = 65535, 65534  # which of a token's random numbers; trials count from 0
@@ -40,6 +41,7 @@ class Phi(NamedTuple):
     spread: int
     floor: F32
     counted: bool  # whether the rows include the tokens being drawn
+    running: Array  # the running sums of the document's alpha, if it has its own
 
 
 class Document(NamedTuple):
@@ -136,13 +138,15 @@ def _look_up(phi: Phi, token: Token, topic: int, above: F32) -> F32:
 
 @inline
 def _propose(phi: Phi, document: Document, topics: Array, position: int, bits: int) -> int:
-    """A topic in proportion to n_dk + alpha_k: that of another token, or one from the alias table."""
+    """A topic in proportion to n_dk + alpha_k: that of another token, or one in proportion to alpha."""
     spread, alias = (bits * 0x9E3779B1) & LOW, phi.rows.alias
     other = (spread * document.others) >> 32
     theirs = I64(topics[U64(document.first + min(other + (other >= position), document.others))])
     scaled = spread * len(alias)
     column = scaled >> 32
     if phi.rows.same_alpha == 0:
+        if phi.rows.link.kind != COMMON:
+            return theirs if bits > document.prior_cut else pick(phi.running, spread)
         column = choose(scaled & LOW <= alias[U64(column), 0], column, I64(alias[U64(column), 1]))
     return choose(bits > document.prior_cut, theirs, column)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gibbsflow_kernels.cpu.alpha import own_alpha
 from gibbsflow_kernels.cpu.calls import shared
 from gibbsflow_kernels.cpu.common import (
     F32,
@@ -34,7 +35,7 @@ from gibbsflow_kernels.cpu.draw import (
     try_tail,
 )
 from gibbsflow_kernels.cpu.moves import Moves, deal
-from gibbsflow_kernels.layout import Array, Chunk, Rows
+from gibbsflow_kernels.layout import COMMON, Array, Chunk, Rows
 
 _STRAGGLERS = 2  # so few waiting tokens finish their trials one by one
 POSITION, OWN, CUT_AND_BITS, REGION, SPAN, DRAWN, HEIGHT, BITS = range(8)
@@ -181,7 +182,8 @@ def sample(
     `moves` has room only if the rows count these tokens.
     """
     begin, end, size, counted = cuts[task], cuts[task + 1], len(rows.alias), len(moves.dealt) > 0
-    phi = Phi(rows, (1 << bit_length(size - 1)) - 1, (1 << 31) // size, rows.floor[0], counted)
+    running = np.empty(size, np.int64)
+    phi = Phi(rows, (1 << bit_length(size - 1)) - 1, (1 << 31) // size, rows.floor[0], counted, running)
     scratch = Scratch(
         np.zeros(size, np.int32),
         np.empty(size, np.float32),
@@ -198,8 +200,13 @@ def sample(
     for d in range(begin, end):
         first, last = chunk.starts[d], chunk.starts[d + 1]
         others, rounds = last - first - 1, (last - first + chunk.width - 1) // chunk.width
-        per_share = F32(1) / (F32(others) + rows.alpha_sum)
-        prior_cut = min(I64(rows.alpha_sum * per_share / UNIT), LOW) if others else LOW
+        alpha_sum = rows.alpha_sum
+        if rows.link.kind != COMMON:
+            alpha_sum = own_alpha(rows.link, chunk.features[d], scratch.alpha, running)
+            for k in range(size):
+                scratch.shares[U64(k)] = scratch.alpha[U64(k)]
+        per_share = F32(1) / (F32(others) + alpha_sum)
+        prior_cut = min(I64(alpha_sum * per_share / UNIT), LOW) if others else LOW
         _count(scratch, chunk.topics, first, last, 1)
         for sweep in range(sweeps):
             document = Document(

@@ -6,7 +6,8 @@ typedef unsigned long long u64;
 typedef long long i64;
 
 constexpr u32 ALL = 0xffffffffu;
-enum : u32 { SLOT_GROUP = 4, HEADER = 2 };
+enum : u32 { SLOT_GROUP = 4, HEADER = 2, SUM_UNITS = 1 << 20 };
+enum : i64 { COMMON, REGRESSION, SOFTMAX, LABELS };
 constexpr u64 GOLDEN = 0x9E3779B97F4A7C15ull;
 
 struct Chunk {
@@ -14,6 +15,7 @@ struct Chunk {
     const int* words;
     u16* topics;
     const i64* numbers;
+    const float* features;
     i64 width;
 };
 
@@ -24,12 +26,19 @@ struct Counts {
     int* counts;
 };
 
+struct Link {
+    i64 kind;
+    const float* weights;
+    const float* alpha;
+};
+
 struct Rows {
     u32* heads;
     u32* tails;
     float4* scales;  // x: 1 / D, y: 1 / (D - 1), z: D, w: alpha
     float* floor;
     const uint2* alias;
+    Link link;
     float alpha_sum, beta, same_alpha;
 };
 
@@ -68,6 +77,18 @@ template <typename T>
 __device__ __forceinline__ T warp_sum(T x) {
     for (int d = 16; d; d /= 2) x += __shfl_xor_sync(ALL, x, d);
     return x;
+}
+
+// The block counts one document's topics over `depth` samples, each `tokens` long, into shared memory.
+__device__ __forceinline__ u32* count_samples(const u16* samples, int depth, i64 tokens, i64 first, i64 last, int K) {
+    u32* n_dk = (u32*)shared_memory;
+    __syncthreads();  // the last document's counts are finished with
+    for (int k = threadIdx.x; k < K; k += blockDim.x) n_dk[k] = 0;
+    __syncthreads();
+    for (i64 i = first + threadIdx.x; i < last; i += blockDim.x)
+        for (int s = 0; s < depth; s++) atomicAdd(n_dk + samples[s * tokens + i], 1u);
+    __syncthreads();
+    return n_dk;
 }
 
 __device__ __forceinline__ u32 topic_mask(int K) { return (1u << (32 - __clz(K - 1))) - 1; }

@@ -10,7 +10,19 @@ import numpy as np
 
 from gibbsflow_kernels.gpu.launch import kernel, launch, struct
 from gibbsflow_kernels.gpu.shape import launch_shape, most_topics
-from gibbsflow_kernels.layout import WIDTHS, Array, Changes, Chunk, Counts, Parked, Rows, offsets
+from gibbsflow_kernels.layout import (
+    COMMON,
+    MOST_OWN_ALPHAS,
+    WIDTHS,
+    Array,
+    Changes,
+    Chunk,
+    Counts,
+    Link,
+    Parked,
+    Rows,
+    offsets,
+)
 
 _THREADS = 256
 _PINNED = 1 << 26  # bytes: anything larger is not worth keeping in the pool
@@ -18,6 +30,7 @@ _STREAMS = 4  # chunks in flight: one copying in, one sampling, one copying out,
 _ONE_OF_EACH_FILE = {
     "counts.cu": "add_cells",
     "lists.cu": "list_cells",
+    "links.cu": "alphas",
     "rows.cu": "build_rows",
     "documents.cu": "score",
 }
@@ -43,14 +56,23 @@ class Gpu:
         tables = changes.regions, changes.slots, np.int32(changes.size)
         self._launch("counts.cu", name, len(changes.regions), 32, cells, *tables, *arguments, shared=shared)
 
-    def warm_up(self, size: int) -> None:
+    def _over_documents(
+        self, file: str, name: str, count: int, threads: int, link: Link, features: Array, *arguments: Any
+    ) -> None:
+        """A block takes one document at a time, with room for its counts and for its own alpha."""
+        blocks, room = _make_room(link, features, min(count, self._processors * 4096 // threads), 1)
+        launch(kernel(file, name), blocks, threads, count, *arguments, room, shared=4 * len(link.alpha))
+
+    def warm_up(self, size: int, kind: int = COMMON) -> None:
         def compile_one(file: str, name: str) -> None:
             with device:
                 kernel(file, name)
 
         device = cp.cuda.Device()
-        names = {launch_shape(size, int(width), True, self._shared_memory).name for width in WIDTHS}
-        kernels = [*_ONE_OF_EACH_FILE.items(), *(("sample.cu", name) for name in names)]
+        shapes = (
+            launch_shape(size, int(width), True, self._shared_memory, kind != COMMON) for width in WIDTHS
+        )
+        kernels = {*_ONE_OF_EACH_FILE.items(), *(("sample.cu", shape.name) for shape in shapes)}
         with ThreadPoolExecutor(len(kernels)) as pool:
             list(pool.map(compile_one, *zip(*kernels, strict=True)))
 
@@ -76,7 +98,7 @@ class Gpu:
         places = offsets(np.array([-(-array.nbytes // 64) * 64 for array in chunk[:-1]])).tolist()
         memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(places[-1]), 0)
         pinned = [
-            array.get(out=np.frombuffer(memory, array.dtype, array.size, place))
+            array.get(out=np.frombuffer(memory, array.dtype, array.size, place).reshape(array.shape))
             for array, place in zip(chunk[:-1], places, strict=False)
         ]
         return Parked._make([*pinned, chunk.width])
@@ -103,6 +125,24 @@ class Gpu:
 
     def randomise(self, chunk: Chunk, size: int, key: np.uint64) -> None:
         self._launch("documents.cu", "randomise", len(chunk.numbers), 32, chunk, np.int32(size), key)
+
+    def draw_from_alpha(self, chunk: Chunk, link: Link, key: np.uint64) -> None:
+        arguments = chunk, link, np.int32(len(link.alpha)), key
+        self._over_documents(
+            "links.cu", "draw_from_alpha", len(chunk.numbers), 64, link, chunk.features, *arguments
+        )
+
+    def alphas(self, features: Array, link: Link) -> Array:
+        out = cp.empty((len(features), len(link.alpha)), np.float32)
+        arguments = features, link, np.int32(len(link.alpha)), out
+        self._over_documents("links.cu", "alphas", len(features), 32, link, features, *arguments)
+        return out
+
+    def add_regression_sums(self, documents: Array, chunk: Chunk, link: Link, sums: Array) -> None:
+        arguments = documents, chunk, link, np.int32(len(link.alpha)), sums
+        self._over_documents(
+            "links.cu", "regression_sums", len(documents), 128, link, chunk.features, *arguments
+        )
 
     def add_tokens(self, chunk: Chunk, changes: Changes) -> None:
         tables = changes.regions, changes.slots, np.int32(changes.size)
@@ -154,23 +194,25 @@ class Gpu:
         self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: list[tuple], changes: Array
     ) -> None:
         size, claimed, packed_rows = len(rows.alias), cp.zeros(len(chunks), np.int32), struct(rows)
+        own_alpha = rows.link.kind != COMMON
         for number, chunk in enumerate(chunks):
-            shape = launch_shape(size, chunk.width, bool(rows.same_alpha), self._shared_memory)
-            documents = len(chunk.numbers)
-            resident_blocks = self._processors * 2048 // shape.threads
+            shape = launch_shape(size, chunk.width, bool(rows.same_alpha), self._shared_memory, own_alpha)
+            documents, at_once = len(chunk.numbers), shape.teams * shape.together
+            blocks = min(-(-documents // at_once), self._processors * 2048 // shape.threads)
             with self._streams[number % _STREAMS] as stream:
                 resident = self.fetch(chunk)
+                blocks, room = _make_room(rows.link, resident.features, blocks, at_once)
                 launch(
                     kernel("sample.cu", shape.name),
-                    min(-(-documents // (shape.teams * shape.together)), resident_blocks),
+                    blocks,
                     shape.threads,
                     *(np.int32(documents), resident, packed_rows, np.int32(size), key, sweeps[number]),
-                    *(changes, np.int32(shape.together), np.int32(shape.quads), claimed[number:]),
+                    *(changes, np.int32(shape.together), np.int32(shape.quads), claimed[number:], room),
                     shared=shape.shared,
                 )
                 if resident is not chunk:
                     resident.topics.get(stream, out=chunk.topics, blocking=False)
-                del resident  # its memory goes back to this stream's pool
+                del resident, room  # their memory goes back to this stream's pool
 
     def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Counts:
         def run(out: Counts, unsorted: Array) -> None:
@@ -207,5 +249,16 @@ class Gpu:
     ) -> None:
         size = len(rows.alias)
         source = documents, starts, samples, np.int32(len(samples)), samples.shape[1], np.int32(size)
-        rest = scored.starts, scored.words, most, counts, rows, sums
-        self._launch("documents.cu", "score", len(documents), _THREADS, *source, *rest, shared=4 * size)
+        arguments = *source, scored, most, counts, rows, sums
+        self._over_documents(
+            "documents.cu", "score", len(documents), _THREADS, rows.link, scored.features, *arguments
+        )
+
+
+def _make_room(link: Link, features: Array, blocks: int, at_once: int) -> tuple[int, tuple]:
+    """How many of `blocks` can each hold the alphas of `at_once` documents, and alpha.cuh's Room for them."""
+    if link.kind == COMMON:
+        return blocks, (None, None, 0)
+    each = at_once * len(link.alpha)
+    blocks = max(min(blocks, MOST_OWN_ALPHAS // each), 1)
+    return blocks, (cp.empty(blocks * each, np.float32), cp.empty(blocks * each, np.int64), features.shape[1])

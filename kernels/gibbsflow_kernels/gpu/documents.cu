@@ -1,5 +1,6 @@
 // Work on whole documents: moving them, starting them off, counting their topics and scoring them.
 #include "common.cuh"
+#include "alpha.cuh"
 
 // Copies runs of `units`-wide values (2 bytes a unit) from `sources` to `targets`. A warp takes a run.
 extern "C" __global__ void copy_runs(
@@ -18,18 +19,6 @@ extern "C" __global__ void randomise(i64 documents, Chunk chunk, int K, u64 swee
         for (u32 i = lane_id(); i < chunk.starts[d + 1] - first; i += 32)
             chunk.topics[first + i] = __umulhi(random_bits(key, i, 0) >> 32, K);
     }
-}
-
-// The block counts one document's topics over `depth` samples, each `tokens` long, into shared memory.
-__device__ __forceinline__ u32* count_samples(const u16* samples, int depth, i64 tokens, i64 first, i64 last, int K) {
-    u32* n_dk = (u32*)shared_memory;
-    __syncthreads();  // the last document's counts are finished with
-    for (int k = threadIdx.x; k < K; k += blockDim.x) n_dk[k] = 0;
-    __syncthreads();
-    for (i64 i = first + threadIdx.x; i < last; i += blockDim.x)
-        for (int s = 0; s < depth; s++) atomicAdd(n_dk + samples[s * tokens + i], 1u);
-    __syncthreads();
-    return n_dk;
 }
 
 // Finds how many topics each chosen document has. Given room, it also writes them, commonest first.
@@ -69,23 +58,26 @@ extern "C" __global__ void count_topics(
 // theta from the samples. `sums` gets the logarithms, in units of 2^-24, and the number of words.
 extern "C" __global__ void score(
     i64 chosen, const i64* documents, const i64* starts, const u16* samples, int depth, i64 tokens, int K,
-    const i64* scored_starts, const int* scored_words, i64 most, Counts counts, Rows rows, u64* sums) {
+    Chunk scored, i64 most, Counts counts, Rows rows, u64* sums, Room room) {
     const int warp = threadIdx.x / 32, warps = blockDim.x / 32;
     for (i64 c = blockIdx.x; c < chosen; c += gridDim.x) {
         const i64 d = documents[c];
         const u32* n_dk = count_samples(samples, depth, tokens, starts[d], starts[d + 1], K);
-        const auto share = [&](int k) {
-            const float4 scale = rows.scales[k];
-            return ((double)n_dk[k] + (double)scale.w * depth) * scale.x;
-        };
+        const float* alpha = rows.link.alpha;
+        float alpha_sum = rows.alpha_sum;
+        if (rows.link.kind != COMMON) {
+            const OwnAlpha own = block_alpha(rows.link, scored.features, d, K, room);
+            alpha = own.alpha, alpha_sum = own.sum();
+        }
+        const auto share = [&](int k) { return ((double)n_dk[k] + (double)alpha[k] * depth) * rows.scales[k].x; };
         double smoothed = 0;
         for (int k = lane_id(); k < K; k += 32) smoothed += share(k) * rows.beta;
-        const double whole = ((double)(starts[d + 1] - starts[d]) + rows.alpha_sum) * depth;
+        const double whole = ((double)(starts[d + 1] - starts[d]) + alpha_sum) * depth;
 
-        const i64 first = scored_starts[d], last = scored_starts[d + 1], step = (last - first) / most + 1;
+        const i64 first = scored.starts[d], last = scored.starts[d + 1], step = (last - first) / most + 1;
         i64 logarithms = 0, words = 0;
         for (i64 i = first + warp * step; i < last; i += warps * step, words++) {
-            const i64 row = counts.starts[scored_words[i]], end = row + counts.lengths[scored_words[i]];
+            const i64 row = counts.starts[scored.words[i]], end = row + counts.lengths[scored.words[i]];
             double p = smoothed;
             for (i64 cell = row + lane_id(); cell < end; cell += 32)
                 p += share(counts.topics[cell]) * counts.counts[cell];

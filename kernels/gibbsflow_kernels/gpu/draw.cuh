@@ -5,19 +5,37 @@
 // The head's entries, as far as they rise above the cut, are summed (head.cuh). All that lies below the cut
 // is drawn by rejection (tail.cuh). Floats are added in the CPU's order, and fused only where it says fmaf.
 #include "common.cuh"
+#include "alpha.cuh"
 
 constexpr int REJECTED = -1, IN_HEAD = -2;
 constexpr u32 FOR_HEAD = 65535, FOR_FULL = 65534;  // which of a token's random numbers; trials count from 0
-constexpr float UNIT = 1.0f / 4294967296.0f;
 
 // The topics' distributions over words, as a draw reads them.
 struct Phi {
     Rows rows;
-    const float* alpha;  // in shared memory where it fits, with a stride of 1; else within rows.scales
-    int alpha_stride, K;
+    int K;
     u32 mask, spread;
     float floor;
     bool counted;  // whether the rows include the tokens being drawn
+};
+
+// Where a draw reads alpha: the common one from either of two places, or the document's own.
+enum Alpha { IN_SHARED_MEMORY, IN_SCALES, OWN };
+
+// One document's n_dk + alpha_k.
+template <typename Count, Alpha ALPHA>
+struct Shares {
+    static constexpr bool HAS_OWN_ALPHA = ALPHA == OWN;
+    Count* n_dk;
+    OwnAlpha own;
+
+    // A topic's share, without so many of its tokens.
+    __device__ __forceinline__ float of(const Phi& phi, u32 topic, int without = 0) const {
+        const float count = (int)n_dk[topic] - without;
+        if (ALPHA == OWN) return count + own.alpha[topic];
+        if (phi.rows.same_alpha) return count + phi.rows.same_alpha;
+        return count + (ALPHA == IN_SCALES ? phi.rows.scales[topic].w : ((const float*)shared_memory)[topic]);
+    }
 };
 
 struct Document {
@@ -33,10 +51,6 @@ struct Token {
 };
 
 __device__ __forceinline__ float cut_of(u32 cut_and_bits) { return __uint_as_float(cut_and_bits & ~255u); }
-
-__device__ __forceinline__ float share_of(const Phi& phi, int count, u32 topic) {
-    return (float)count + (phi.rows.same_alpha ? phi.rows.same_alpha : phi.alpha[topic * phi.alpha_stride]);
-}
 
 __device__ __forceinline__ float without_own(const Phi& phi, u32 entry, u32 own) {
     if (!phi.counted || !entry) return __uint_as_float(entry);

@@ -16,12 +16,12 @@ __device__ __forceinline__ void transpose(float (&values)[N]) {
 }
 
 // The running sums of a quad's weights, without the token's own topic.
-template <typename Count>
+template <typename Shares>
 __device__ __forceinline__ float4 weigh(
-    const Phi& phi, const Count* n_dk, uint4 quad, float cut, u32 own, u32& own_entry) {
+    const Phi& phi, const Shares& shares, uint4 quad, float cut, u32 own, u32& own_entry) {
     const auto add = [&](float sum, u32 entry) {
         const u32 topic = entry & phi.mask;
-        const float share = share_of(phi, n_dk[topic], topic);
+        const float share = shares.of(phi, topic);
         if (topic == own) own_entry |= entry;
         else sum = fmaf(share, __saturatef(__uint_as_float(entry) - cut), sum);
         return sum;
@@ -30,11 +30,11 @@ __device__ __forceinline__ float4 weigh(
     return make_float4(one, two, three, add(three, quad.w));
 }
 
-// Fills in this lane's token, and returns the topic that it takes if the head wins. `counts_of` gives a lane's
-// document counts, and `own_entries` is 32 words of shared memory. Every lane takes part, with any valid word.
-template <int HEAD, int IN_FLIGHT, typename CountsOf>
+// Fills in this lane's token, and returns the topic that it takes if the head wins. `shares_of` gives those of a
+// lane's document, and `own_entries` is 32 words of shared memory. Every lane takes part, with any valid word.
+template <int HEAD, int IN_FLIGHT, typename SharesOf>
 __device__ __forceinline__ u32 read_heads(
-    const Phi& phi, u64 key, float per_share, CountsOf counts_of, u32 word, Token& token, u32* own_entries) {
+    const Phi& phi, u64 key, float per_share, SharesOf shares_of, u32 word, Token& token, u32* own_entries) {
     constexpr int QUADS = HEAD / 4;
     const uint4* heads = (const uint4*)phi.rows.heads;
     const int lane = lane_id(), part = lane % QUADS, leader = lane - part;
@@ -52,7 +52,7 @@ __device__ __forceinline__ u32 read_heads(
         if (part == i) token.cut_and_bits = cut_and_bits, token.region = region;
         if (part == 0) quad.x = quad.y = 0;
         u32 own = __shfl_sync(ALL, token.own, i, QUADS), own_entry = 0;
-        through[i] = weigh(phi, counts_of(leader + i), quad, cut_of(cut_and_bits), own, own_entry).w;
+        through[i] = weigh(phi, shares_of(leader + i), quad, cut_of(cut_and_bits), own, own_entry).w;
         if (own_entry) own_entries[leader + i] = own_entry;
     }
     __syncwarp();  // filled, then read
@@ -60,10 +60,10 @@ __device__ __forceinline__ u32 read_heads(
 #pragma unroll
     for (int j = 1; j < QUADS; j++) through[j] += through[j - 1];
 
-    const auto n_dk = counts_of(lane);
+    const auto shares = shares_of(lane);
     const float cut = cut_of(token.cut_and_bits);
     const float own_rise = __saturatef(without_own(phi, own_entries[lane], token.own) - cut);
-    const float sum = fmaf(share_of(phi, n_dk[token.own] - 1, token.own), own_rise, through[QUADS - 1]);
+    const float sum = fmaf(shares.of(phi, token.own, 1), own_rise, through[QUADS - 1]);
     token.span = (phi.floor + cut + sum * per_share) * UNIT;
 
     const float target = uniform(key, token.position, FOR_HEAD) * sum;
@@ -76,7 +76,7 @@ __device__ __forceinline__ u32 read_heads(
     uint4 quad = __ldg(heads + (word * QUADS + winner));
     if (winner == 0) quad.x = quad.y = 0;
     u32 unused = 0;
-    const float4 sums = weigh(phi, n_dk, quad, cut, token.own, unused);
+    const float4 sums = weigh(phi, shares, quad, cut, token.own, unused);
     const u32 early = target < before + sums.x ? quad.x : quad.y, late = target < before + sums.z ? quad.z : quad.w;
     return (target < before + sums.y ? early : late) & phi.mask;
 }

@@ -32,19 +32,17 @@ def try_compiler() -> None:
 
 def struct(fields: tuple) -> np.ndarray:
     """A tuple of layout.py as the C struct of the same name. None is a null pointer."""
-    packed = [
-        field
-        if isinstance(field, np.float32)
-        else np.int64(field if isinstance(field, int) else _address(field))
-        for field in fields
-    ]
-    raw = b"".join(field.tobytes() for field in packed)
+    raw = b"".join(_packed(field).tobytes() for field in fields)
     raw += bytes(-len(raw) % 8)
     return np.frombuffer(raw, [("bytes", np.uint8, len(raw))])
 
 
-def _address(array: Any) -> int:
-    return 0 if array is None else array.data.ptr
+def _packed(field: Any) -> Any:
+    if isinstance(field, tuple):
+        return struct(field)
+    if isinstance(field, np.float32):
+        return field
+    return np.int64(0 if field is None else field if isinstance(field, int) else field.data.ptr)
 
 
 def launch(function: Any, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:

@@ -34,30 +34,30 @@ struct Sweeps {
     i64 count, kept, tokens;
 };
 
-// Shared memory holds alpha (if SHARE_ALPHA), then `together` documents' counts for each team, each `quads`
+// Shared memory holds alpha (if ALPHA says so), then `together` documents' counts for each team, each `quads`
 // times 16 bytes. `changes` is null when the rows do not include these tokens.
-template <int HEAD, int TRIES, int THREADS, Team TEAM, typename Count, bool SHARE_ALPHA>
+template <int HEAD, int TRIES, int THREADS, Team TEAM, typename Count, Alpha ALPHA>
 __global__ void __launch_bounds__(THREADS) sample(
     int documents, Chunk chunk, Rows rows, int K, u64 key, Sweeps sweeps, u32* changes, int together, int quads,
-    int* next) {
+    int* next, Room room) {
     __shared__ u32 own_entries[THREADS / 32][32];
     __shared__ u8 rosters[THREADS / 32][32];
     constexpr int IN_FLIGHT = THREADS < 1024 ? HEAD / 4 : 4;  // as registers allow
     float* alpha = (float*)shared_memory;
-    for (int k = threadIdx.x; SHARE_ALPHA && k < K; k += blockDim.x) alpha[k] = rows.scales[k].w;
+    for (int k = threadIdx.x; ALPHA == IN_SHARED_MEMORY && k < K; k += blockDim.x) alpha[k] = rows.scales[k].w;
     __syncthreads();
-    const Phi phi = {
-        rows, SHARE_ALPHA ? alpha : &rows.scales->w, SHARE_ALPHA ? 1 : 4, K, topic_mask(K), (1u << 31) / K,
-        *rows.floor, changes != 0};
+    const Phi phi = {rows, K, topic_mask(K), (1u << 31) / K, *rows.floor, changes != 0};
 
     const int width = TEAM == WARP ? 32 : chunk.width, warp = threadIdx.x / 32;
     const int member = threadIdx.x & (width - 1), shift = __ffs(width) - 1;
-    uint4* tables = shared_memory + (SHARE_ALPHA ? (K + 3) / 4 : 0);
+    uint4* tables = shared_memory + (ALPHA == IN_SHARED_MEMORY ? (K + 3) / 4 : 0);
     if (TEAM != BLOCK) tables += warp * together * quads;
-    const auto counts_of = [&](int lane) {
-        return (Count*)(tables + (TEAM == PART_OF_WARP ? min(lane >> shift, together - 1) * quads : 0));
+    const int first_slot = TEAM == BLOCK ? blockIdx.x : thread_id() / 32 * together;
+    const auto shares_of = [&](int lane) {
+        const int place = TEAM == PART_OF_WARP ? min(lane >> shift, together - 1) : 0;
+        return Shares<Count, ALPHA>{(Count*)(tables + place * quads), room.slot(first_slot + place, K)};
     };
-    Count* n_dk = counts_of(lane_id());
+    Count* n_dk = shares_of(lane_id()).n_dk;
     const int which = TEAM == PART_OF_WARP ? lane_id() >> shift : 0;
 
     for (int claimed; (claimed = claim_documents<TEAM>(next, together)) < documents;) {
@@ -66,8 +66,15 @@ __global__ void __launch_bounds__(THREADS) sample(
         const i64 first = chunk.starts[d];
         const u32 length = has_document ? chunk.starts[d + 1] - first : 0;
         const u32 rounds = (length + width - 1) >> shift;
-        const float per_share = 1.0f / ((float)(length - 1) + rows.alpha_sum);
-        const u32 prior_cut = length > 1 ? __float2uint_rz(rows.alpha_sum * per_share * 4294967296.0f) : ALL;
+        float alpha_sum = rows.alpha_sum;
+        if (ALPHA == OWN) {
+            for (int j = 0; j < min(together, documents - claimed) && (TEAM != BLOCK || warp == 0); j++)
+                fill_alpha(rows.link, chunk.features, claimed + j, room, room.slot(first_slot + j, K));
+            sync_team<TEAM>();  // filled, then read
+            alpha_sum = shares_of(lane_id()).own.sum();
+        }
+        const float per_share = 1.0f / ((float)(length - 1) + alpha_sum);
+        const u32 prior_cut = length > 1 ? __float2uint_rz(alpha_sum * per_share * 4294967296.0f) : ALL;
         Document document = {0, chunk.topics + first, length - 1, prior_cut};
 
         if (TEAM == BLOCK) for (int j = threadIdx.x; j < quads; j += width) tables[j] = uint4{};
@@ -86,14 +93,14 @@ __global__ void __launch_bounds__(THREADS) sample(
                 const u32 word = live ? chunk.words[first + token.position] : 0;
                 token.own = live ? document.topics[token.position] : 0;
                 u32 topic = read_heads<HEAD, IN_FLIGHT>(
-                    phi, document.key, per_share, counts_of, word, token, own_entries[warp]);
+                    phi, document.key, per_share, shares_of, word, token, own_entries[warp]);
                 const int outcome =
-                    run_trials<TRIES, TEAM != PART_OF_WARP>(phi, document, token, live, rosters[warp]);
+                    run_trials<TRIES, TEAM != PART_OF_WARP>(phi, shares_of, document, token, live, rosters[warp]);
                 if (outcome >= 0) topic = outcome;
                 for (u32 stuck = __ballot_sync(ALL, outcome == REJECTED); stuck; stuck &= stuck - 1) {
                     const int owner = __ffs(stuck) - 1;
                     const u64 theirs = from_lane(document.key, owner);
-                    const u32 drawn = draw_in_full(phi, theirs, counts_of(owner), from_lane(token, owner));
+                    const u32 drawn = draw_in_full(phi, theirs, shares_of(owner), from_lane(token, owner));
                     if (lane_id() == owner) topic = drawn;
                 }
 

@@ -18,13 +18,20 @@ class LaunchShape(NamedTuple):
 
 
 @cache
-def launch_shape(topics: int, width: int, same_alpha: bool, shared_memory: int) -> LaunchShape:
+def launch_shape(
+    topics: int, width: int, same_alpha: bool, shared_memory: int, own_alpha: bool = False
+) -> LaunchShape:
     """Fit as many documents as possible into a multiprocessor that has `shared_memory` bytes."""
     team, count = ("BLOCK", 4) if width > 32 else ("WARP", 2) if width == 32 else ("PART_OF_WARP", 1)
     quads, room = -(-topics * count // 16), shared_memory - _RESERVED
-    alpha = -(-topics // 4) * 16
-    if topics > 2048 and (same_alpha or 4 * alpha > room):
-        alpha = 0  # not needed, or better read from global memory than displacing documents
+    place, alpha = "IN_SHARED_MEMORY", -(-topics // 4) * 16
+    if own_alpha:
+        place, alpha = "OWN", 0
+    elif topics > 2048 and (same_alpha or 4 * alpha > room):
+        place, alpha = (
+            "IN_SCALES",
+            0,
+        )  # not needed, or better read from global memory than displacing documents
     if team == "BLOCK":
         threads, teams, together = width, 1, 1
     else:
@@ -34,7 +41,7 @@ def launch_shape(topics: int, width: int, same_alpha: bool, shared_memory: int) 
         threads = 32 * teams
     # Where few warps fit, each has registers to spare, and must keep more loads in flight itself.
     tries, most_threads = (2, 512) if team != "BLOCK" and warps <= 16 else (1, 1024)
-    parameters = head_size(topics), tries, most_threads, team, f"u{8 * count}", str(alpha > 0).lower()
+    parameters = head_size(topics), tries, most_threads, team, f"u{8 * count}", place
     name = f"sample<{', '.join(map(str, parameters))}>"
     shared = alpha + 16 * quads * together * teams
     return LaunchShape(name, threads, together, teams, quads, shared)

@@ -20,12 +20,15 @@ __device__ __forceinline__ float look_up(const Phi& phi, const Token& token, u32
     }
 }
 
-// A topic in proportion to n_dk + alpha_k: that of another token, or one from the alias table.
-__device__ __forceinline__ u32 propose(const Phi& phi, const Document& document, u32 position, u32 bits) {
+// A topic in proportion to n_dk + alpha_k: that of another token, or one in proportion to alpha.
+template <typename Shares>
+__device__ __forceinline__ u32 propose(
+    const Phi& phi, const Shares& shares, const Document& document, u32 position, u32 bits) {
     const bool from_prior = bits <= document.prior_cut;
     const u32 spread = bits * 0x9E3779B1u;
     u32 choice = __umulhi(spread, from_prior ? phi.K : document.others);
     if (!from_prior) choice = document.topics[choice + (choice >= position)];
+    if (Shares::HAS_OWN_ALPHA) return from_prior ? shares.own.pick(spread) : choice;
     if (from_prior && !phi.rows.same_alpha) {
         const uint2 alias = __ldg(phi.rows.alias + choice);
         if (spread * phi.K > alias.x) choice = alias.y;
@@ -34,9 +37,9 @@ __device__ __forceinline__ u32 propose(const Phi& phi, const Document& document,
 }
 
 // The first outcome among TRIES trials from `number` on, short of `limit`. Their loads are in flight together.
-template <int TRIES>
+template <int TRIES, typename Shares>
 __device__ __forceinline__ int try_some(
-    const Phi& phi, const Document& document, const Token& token, u32 number, u32 limit) {
+    const Phi& phi, const Shares& shares, const Document& document, const Token& token, u32 number, u32 limit) {
     float height[TRIES];
     u32 topic[TRIES];
     uint4 home[TRIES];
@@ -48,7 +51,7 @@ __device__ __forceinline__ int try_some(
         height[t] = (float)(u32)(bits >> 32) * token.span;
         if (number + t < limit && height[t] >= phi.floor + cut_of(token.cut_and_bits)) outcome = IN_HEAD;
         in_tail[t] = number + t < limit && outcome == REJECTED;
-        topic[t] = in_tail[t] ? propose(phi, document, token.position, (u32)bits) : 0;
+        topic[t] = in_tail[t] ? propose(phi, shares, document, token.position, (u32)bits) : 0;
     }
 #pragma unroll
     for (int t = 0; t < TRIES; t++) home[t] = in_tail[t] ? bucket_at(phi, token, topic[t]) : uint4{};
@@ -78,9 +81,9 @@ __device__ __forceinline__ T from_lane(const T& mine, int lane) {
 
 // Runs each live token's trials until one is accepted. Lanes that are done run later trials of the tokens that
 // are not, and the first accepted one counts. `roster` is 32 bytes of shared memory.
-template <int TRIES, bool ONE_DOCUMENT>
+template <int TRIES, bool ONE_DOCUMENT, typename SharesOf>
 __device__ __forceinline__ int run_trials(
-    const Phi& phi, const Document& document, const Token& token, bool live, u8* roster) {
+    const Phi& phi, SharesOf shares_of, const Document& document, const Token& token, bool live, u8* roster) {
     const u32 limit = max(phi.K, 64);
     // Most tokens end in the head at once, and need not hold a lane while the others look topics up.
     const float height = (float)(u32)(random_bits(document.key, token.position, 0) >> 32) * token.span;
@@ -95,7 +98,7 @@ __device__ __forceinline__ int run_trials(
         const u32 number = done + (lane_id() - helped * lanes) * TRIES;
         const Token theirs = from_lane(token, owner);
         const Document home = ONE_DOCUMENT ? document : from_lane(document, owner);
-        const int result = try_some<TRIES>(phi, home, theirs, number, helped < count ? limit : 0);
+        const int result = try_some<TRIES>(phi, shares_of(owner), home, theirs, number, helped < count ? limit : 0);
 
         const int start = rank * lanes & 31;
         const u32 accepted = __ballot_sync(ALL, result != REJECTED) >> start & (ALL >> (32 - lanes));
@@ -107,11 +110,11 @@ __device__ __forceinline__ int run_trials(
 }
 
 // For a token that ran out of trials, the whole warp weighs every topic. Lane l takes l, l + 32, ...
-template <typename Count>
-__device__ __forceinline__ u32 draw_in_full(const Phi& phi, u64 key, const Count* n_dk, const Token& token) {
+template <typename Shares>
+__device__ __forceinline__ u32 draw_in_full(const Phi& phi, u64 key, const Shares& shares, const Token& token) {
     const auto weight = [&](u32 k) {
         const float entry = look_up(phi, token, k, 0.0f, bucket_at(phi, token, k));
-        return share_of(phi, n_dk[k] - (k == token.own), k) * (entry + smoothing(phi, k, token.own));
+        return shares.of(phi, k, k == token.own) * (entry + smoothing(phi, k, token.own));
     };
     float column = 0.0f, before = 0.0f, sum = 0.0f;
 #pragma unroll 1
