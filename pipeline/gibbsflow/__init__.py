@@ -13,6 +13,7 @@ from gibbsflow._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from gibbsflow._api.choose_k import choose_k
+    from gibbsflow._api.edit import edit
     from gibbsflow._api.evaluate import evaluate
     from gibbsflow._api.export import export
     from gibbsflow._api.infer import infer
@@ -31,6 +32,7 @@ __all__ = [
     "Model",
     "RunError",
     "choose_k",
+    "edit",
     "evaluate",
     "export",
     "infer",
@@ -46,6 +48,7 @@ _HOMES = {
     "LDA": "_estimator.lda",
     "Model": "_model.model",
     "choose_k": "_api.choose_k",
+    "edit": "_api.edit",
     "evaluate": "_api.evaluate",
     "export": "_api.export",
     "infer": "_api.infer",

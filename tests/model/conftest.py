@@ -75,7 +75,9 @@ def command(client, capsys):
     """Run the command line in this process, on the shared cluster, and return its standard output."""
 
     def run(*arguments, status=0):
-        cluster = [] if arguments[0] in ("export", "topics") else ["--scheduler", client.scheduler.address]
+        cluster = (
+            [] if arguments[0] in ("edit", "export", "topics") else ["--scheduler", client.scheduler.address]
+        )
         capsys.readouterr()
         assert main([*map(str, arguments), *cluster]) == status
         out, err = capsys.readouterr()

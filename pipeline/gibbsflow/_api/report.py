@@ -6,6 +6,7 @@ from distributed import Client
 from upath import UPath
 
 from gibbsflow._api.arguments import stored_model
+from gibbsflow._api.job_folder import report_beside
 from gibbsflow._locations import Location, locate
 from gibbsflow._model.model import Model
 from gibbsflow._outages import reporting_outages
@@ -29,7 +30,5 @@ def report(
     """
     refuse_unknown(settings, Reporting, Excerpts, also=REPORT_MACHINE)
     opened = stored_model(model)
-    if output is None:
-        name = opened.path.name
-        output = opened.path.parent / ("report.html" if name == "model" else f"{name}-report.html")
-    return plan(opened, locate(output), settings).carry_out(client)
+    page = report_beside(opened.path) if output is None else locate(output)
+    return plan(opened, page, settings).carry_out(client)

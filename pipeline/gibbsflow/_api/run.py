@@ -10,6 +10,7 @@ from distributed import Client
 from upath import UPath
 
 from gibbsflow._api.arguments import path_of
+from gibbsflow._api.job_folder import RUN_LOCK
 from gibbsflow._api.recall import check_columns_are_kept, settings_to_prepare
 from gibbsflow._cluster.connect import one_cluster
 from gibbsflow._errors import InputError
@@ -213,7 +214,7 @@ def _check_folder(folder: UPath) -> None:
 @contextmanager
 def _claimed(folder: UPath) -> Iterator[None]:
     """Lock the job's folder. That is done only if there is work to do, so an unchanged job writes nothing."""
-    with lock(folder, folder / ".run.lock"):
+    with lock(folder, folder / RUN_LOCK):
         check_output(folder / "model", "model")
         try:
             yield

@@ -21,6 +21,7 @@ COMMANDS = {
     "prepare": "Turn documents into a corpus.",
     "train": "Train a model on a corpus.",
     "topics": "Print a model's topics.",
+    "edit": "Name, merge and drop topics, without training again.",
     "infer": "Find the topics of new documents.",
     "evaluate": "Judge a model: perplexity, coherence and weak topics.",
     "choose-k": "Compare numbers of topics, and recommend one.",

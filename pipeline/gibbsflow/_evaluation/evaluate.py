@@ -60,13 +60,15 @@ def run_evaluation(
     width = Evaluation.take(settings).top_words
     given = None if source is None else open_documents(model, source, Reading.take(settings))
     corpus = model.training_corpus() if given is None else given.corpus
-    grid = word_grid(best_of_rows(model.word_topic.T.tocsr(), width), width)
+    grid = word_grid(best_of_rows(model.topic_word, width), width)
     if given is None and corpus is None:
         logger.warning(
             "The model's corpus is no longer at %s. Give some documents, for perplexity and coherence.",
             model.manifest.corpus.path,
         )
         return _result(model, grid, [], None)
+    if model.edits.regroups:
+        logger.info("Perplexity is that of the topics as they were trained, before any merge or drop.")
     with connect(machine, client) as connected, given.input.unchanged() if given else nullcontext():
         if corpus is not None and model.trained_on(corpus):
             parts, scored = _own_parts(model, corpus)

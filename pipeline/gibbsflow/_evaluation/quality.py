@@ -19,23 +19,23 @@ _TOPICS_AT_ONCE = 256
 
 def topic_quality(model: StoredModel) -> pa.Table:
     """`topic`, `exclusivity`, `flags` (dead, duplicate, junk or drifted), `duplicate_of` and `remedy`."""
-    counts = model.word_topic.T.tocsr()
-    totals, size = counts.sum(axis=1), counts.shape[0]
+    counts = model.topic_word
+    totals, numbers = counts.sum(axis=1), model.mapping.numbers.astype(np.int32)
     compared = best_of_rows(counts, COMPARED_WORDS)
     top = best_of_rows(compared, TOP_WORDS)
     dead = totals < DEAD_BELOW * totals.mean()
     original = _duplicates(compared, totals, dead)
     junk, remedies = find_junk(model, top, _background(counts, totals))
     junk &= ~dead
-    drifted = np.isin(np.arange(size), list(lost_seeds(model)))
+    drifted = np.isin(numbers, list(lost_seeds(model)))
     flags = {"dead": dead, "duplicate": original >= 0, "junk": junk, "drifted": drifted}
-    listed = [[name for name, raised in flags.items() if raised[topic]] for topic in range(size)]
+    listed = [[name for name, raised in flags.items() if raised[row]] for row in range(len(numbers))]
     return pa.table(
         {
-            "topic": np.arange(size, dtype=np.int32),
+            "topic": numbers,
             "exclusivity": _exclusivity(counts, top, totals, model.priors.beta),
             "flags": pa.array(listed, pa.list_(pa.string())),
-            "duplicate_of": pa.array(original, mask=original < 0),
+            "duplicate_of": pa.array(numbers[original], mask=original < 0),
             "remedy": pc.if_else(junk, pa.array(remedies, pa.string()), None),
         }
     )

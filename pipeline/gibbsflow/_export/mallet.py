@@ -13,11 +13,12 @@ from upath import UPath
 
 from gibbsflow._errors import InputError
 from gibbsflow._evaluation.ranking import best_of_rows
-from gibbsflow._export.parts import dense_batches, export_folder, exported, number_rows, smoothed
+from gibbsflow._export.parts import alpha_of, dense_batches, export_folder, exported, number_rows, smoothed
 from gibbsflow._formats.fields import joined, spaced, write_lines
 from gibbsflow._readers.plain_types import plain_column
-from gibbsflow._store.corpus import StoredCorpus, unpack_words
+from gibbsflow._store.corpus import StoredCorpus, emptied, unpack_words
 from gibbsflow._store.files import read_table
+from gibbsflow._store.mapping import DROPPED
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.state import read_assignments
 from gibbsflow_kernels.layout import offsets
@@ -63,17 +64,19 @@ def _spelled(model: StoredModel) -> pa.Array:
 def _trained(
     model: StoredModel, corpus: StoredCorpus
 ) -> Iterator[tuple[pa.Array, np.ndarray, np.ndarray, np.ndarray]]:
-    """For each part: the ids, the lengths, the words and their topics. Held-out documents are empty."""
+    """For each part: the ids, the lengths, the words and their topics. Held-out documents are empty.
+
+    The tokens of dropped topics are left out.
+    """
     for part in corpus.parts:
         table = read_table(part.path, ["id", "words"])
         lengths, words = unpack_words(table["words"], model.manifest.words, part.path)
         trained, topics = read_assignments(model.state, part.first, lengths, held_out=True)
-        yield (
-            plain_column(table, "id", exact=True),
-            lengths * trained,
-            words[np.repeat(trained, lengths)],
-            topics,
-        )
+        lengths, words = emptied(~trained, lengths, words)
+        topics = model.mapping.targets[topics]
+        kept = topics != DROPPED
+        kept_lengths = np.diff(offsets(kept)[offsets(lengths)])
+        yield plain_column(table, "id", exact=True), kept_lengths, words[kept], topics[kept]
 
 
 def _write_state(folder: UPath, model: StoredModel, corpus: StoredCorpus, words: pa.Array) -> np.ndarray:
@@ -88,7 +91,7 @@ def _write_state(folder: UPath, model: StoredModel, corpus: StoredCorpus, words:
         gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed,
     ):
         state: Any = packed
-        alpha = " ".join(map(repr, priors.alpha.tolist()))
+        alpha = " ".join(map(repr, alpha_of(model).tolist()))
         state.write(
             f"#doc source pos typeindex type topic\n#alpha : {alpha} \n#beta : {priors.beta}\n".encode()
         )
@@ -123,9 +126,7 @@ def _write_keys(path: UPath, model: StoredModel, counts: csr_array, words: pa.Ar
     with path.open("wb") as file:
         write_lines(
             file,
-            joined(
-                "\t", np.arange(model.size), model.priors.alpha, spaced(top.indptr, words.take(top.indices))
-            ),
+            joined("\t", np.arange(model.size), alpha_of(model), spaced(top.indptr, words.take(top.indices))),
         )
 
 
@@ -133,7 +134,7 @@ def _write_mixtures(path: UPath, model: StoredModel) -> None:
     first = 0
     with path.open("wb") as file:
         for rows, dense in dense_batches(model):
-            numbers = number_rows(smoothed(rows, dense, model.priors.alpha), "\t")
+            numbers = number_rows(smoothed(rows, dense, alpha_of(model)), "\t")
             write_lines(
                 file,
                 joined(

@@ -21,7 +21,9 @@ def export_folder(model: StoredModel, output: UPath, format: str) -> Iterator[UP
     """Yield a folder to fill. It gains a manifest, and becomes `output`."""
     with publish(output, "export") as folder:
         yield folder
-        names = model.topics["name"].to_pylist()
+        names = [
+            name if model.mapping.targets[topic] == topic else None for topic, name in enumerate(model.names)
+        ]
         ExportManifest(format=format, model=model.origin, names=names).write(folder)
 
 
@@ -36,6 +38,11 @@ def dense_batches(model: StoredModel) -> Iterator[tuple[pa.Table, np.ndarray]]:
         for first in range(0, len(part), step):
             rows = part[first : first + step]
             yield rows, weights(rows, model.size).toarray()
+
+
+def alpha_of(model: StoredModel) -> np.ndarray:
+    """A merged topic has the sum of its topics' priors, and one that is gone has 0."""
+    return model.mapping.summed(model.priors.alpha)
 
 
 def smoothed(rows: pa.Table, dense: np.ndarray, alpha: np.ndarray) -> np.ndarray:

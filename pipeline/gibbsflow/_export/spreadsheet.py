@@ -31,11 +31,11 @@ def write(model: StoredModel, output: UPath) -> list[UPath]:
 
 
 def _topic_words(model: StoredModel) -> pa.Table:
-    counts, beta = model.word_topic.T.tocsr(), model.priors.beta
+    counts, beta = model.topic_word, model.priors.beta
     top = best_of_rows(counts, _WORDS_LISTED)
     topics = row_numbers(top)
     columns = {
-        "topic": topics,
+        "topic": model.mapping.numbers[topics],
         "name": model.topics["name"].take(topics),
         "rank": np.arange(top.nnz) - top.indptr[topics] + 1,
         "word": model.vocabulary["word"].take(top.indices),
@@ -46,12 +46,16 @@ def _topic_words(model: StoredModel) -> pa.Table:
 
 
 def _documents(model: StoredModel) -> Iterator[pa.Table]:
-    names = model.topics["name"].to_pylist()
-    headings = [f"topic_{topic}" + (f" {name}" if name else "") for topic, name in enumerate(names)]
+    names, numbers = model.topics["name"].to_pylist(), model.mapping.numbers
+    headings = [
+        f"topic_{topic}" + (f" {name}" if name else "") for topic, name in zip(numbers, names, strict=True)
+    ]
     for rows, dense in dense_batches(model):
         rest = rows.drop_columns(["id", "topics", "weights"])
         rest = rest.add_column(0, "id", plain_column(rows, "id", exact=True))
-        yield pa.table([*rest.columns, *map(pa.array, dense.T)], names=[*rest.column_names, *headings])
+        yield pa.table(
+            [*rest.columns, *map(pa.array, dense.T[numbers])], names=[*rest.column_names, *headings]
+        )
 
 
 def _write(path: UPath, tables: Iterable[pa.Table]) -> None:

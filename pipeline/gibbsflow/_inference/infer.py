@@ -15,7 +15,7 @@ from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.reading import Reading
 from gibbsflow._store.files import fingerprint, part_name
 from gibbsflow._store.manifests import InferenceManifest
-from gibbsflow._store.mixtures import write_rows
+from gibbsflow._store.mixtures import with_names, write_rows
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import check_output, existing, publish
 from gibbsflow._version import __version__
@@ -58,8 +58,8 @@ def run_inference(
 
 def infer_part(loaded: WorkerModel, piece: EncodedPartition, path: UPath) -> dict[str, int]:
     """Returns the numbers that `_COUNTS` names."""
-    documents = piece()
-    rows = loaded.scorer().rows(documents)
+    documents, model = piece(), loaded.model
+    rows = with_names(model.mapping.rows(loaded.scorer().rows(documents)), model.names)
     write_rows(path, rows)
     return {
         "documents": len(rows),

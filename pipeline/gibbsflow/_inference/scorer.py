@@ -49,7 +49,7 @@ class Scorer:
     def of(cls, model: StoredModel, device: str, threads: int | None = None) -> "Scorer":
         opened = device_for(device, threads or os.cpu_count() or 1, model.manifest.topics)
         table = Table(opened, model.cells(), model.priors)
-        return cls(table, model.topics["name"].to_pylist())
+        return cls(table, model.names)
 
     def weights(self, lengths: np.ndarray, words: np.ndarray) -> csr_array:
         """(documents, topics). Each row lists its largest weight first, and sums to 1 unless it is empty."""

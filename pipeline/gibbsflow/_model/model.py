@@ -29,6 +29,7 @@ class Model:
     """Topics and the mixtures of the training documents, read from disk as they are needed.
 
     Tables are Arrow's, and `.to_pandas()` converts them. Where a topic is asked for, its name will do.
+    A topic that `edit` merged away or dropped has no row in a table, and zeros at its number in a matrix.
 
     It stays one model if a later run replaces its folder: it answers from what it has read, and raises
     InputError for the rest.
@@ -37,12 +38,13 @@ class Model:
     def __init__(self, path: Location | StoredModel) -> None:
         self._stored = path if isinstance(path, StoredModel) else StoredModel.open(path)
         self.path = self._stored.path
-        for table in ("topics", "vocabulary", "history"):  # They are small, and outlast the folder once read.
+        # These are small, and outlast the folder once read.
+        for table in ("topics", "unedited_topics", "vocabulary", "history"):
             getattr(self._stored, table)
 
     def __repr__(self) -> str:
-        manifest = self._stored.manifest
-        sizes = f"{manifest.topics:,} topics, {manifest.words:,} words, {manifest.documents:,} documents"
+        manifest, topics = self._stored.manifest, len(self._stored.mapping.numbers)
+        sizes = f"{topics:,} topics, {manifest.words:,} words, {manifest.documents:,} documents"
         return f"<Model at {self.path}: {sizes}>"
 
     def _repr_html_(self) -> str:
@@ -88,6 +90,7 @@ class Model:
         """Each topic's distribution over the words: (topics, words)."""
         smoothed = self.word_topic.T.toarray(order="C") + self._stored.priors.beta
         smoothed /= smoothed.sum(axis=1, keepdims=True)
+        smoothed[np.setdiff1d(np.arange(len(smoothed)), self._stored.mapping.numbers)] = 0
         return smoothed
 
     @property
@@ -136,7 +139,7 @@ class Model:
         `documents` are texts, lists of tokens, a table or a sparse matrix of counts. A document with no
         known word gets a row of zeros.
         """
-        return self._scorer.dense(self._encoder.encode(documents))
+        return self._stored.mapping.mixtures(self._scorer.dense(self._encoder.encode(documents)))
 
     @cached_property
     def _encoder(self) -> "Encoder":
@@ -153,12 +156,11 @@ class Model:
 
     def _number(self, topic: int | str) -> int:
         if isinstance(topic, str):
-            names = self._stored.names
+            names = self.topics["name"].to_pylist()
             if (found := names.count(topic)) != 1:
                 raise InputError(f"{found or 'No'} topics are named {topic!r}. Give the topic's number.")
-            return names.index(topic)
-        if not 0 <= operator.index(topic) < self._stored.size:
-            raise InputError(f"There is no topic {topic}: they count from 0 to {self._stored.size - 1}.")
+            return int(self._stored.mapping.numbers[names.index(topic)])
+        self._stored.mapping.check(operator.index(topic))
         return int(topic)
 
 

@@ -118,7 +118,7 @@ def train_first(
 
 
 def _named(model: StoredModel, settings: Mapping[str, Any], claim: Callable[[], None]) -> StoredModel:
-    chosen = Training.take(settings).topic_names
+    chosen = model.edits.over(Training.take(settings).topic_names)
     check_topic_numbers(chosen, model.size)
     if (names := with_chosen(model.names, chosen)) == model.names:
         return model
@@ -148,7 +148,7 @@ def _window(
     client: Client | None,
 ) -> Window | None:
     """The window with the `new` parts, if any. Raises if it or the report would refuse their columns."""
-    page, fingerprint = output.with_name("report.html"), model.unnamed_fingerprint if model else None
+    page, fingerprint = output.with_name("report.html"), model.edited_fingerprint if model else None
     axes = report.axes_with(new, old, fingerprint, page, Reporting.take(settings), client)
     if (span := Nightly.take(settings).window) is None:
         return None

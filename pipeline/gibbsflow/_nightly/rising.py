@@ -11,6 +11,7 @@ from upath import UPath
 from gibbsflow._cluster.partitions import map_reduce
 from gibbsflow._store.files import read_table, write_table
 from gibbsflow._store.manifests import RisingTopic
+from gibbsflow._store.mapping import TopicMapping
 from gibbsflow._store.mixtures import weights
 
 FILE = "nights.parquet"
@@ -28,6 +29,17 @@ class Tally(NamedTuple):
     weights: np.ndarray
     squares: np.ndarray
     tokens: np.ndarray
+
+    def edited(self, mapping: TopicMapping) -> "Tally":
+        """Roughly the tally of the edited rows: it takes documents to have lost weight alike."""
+        if mapping.is_identity:
+            return self
+        size = len(self.weights)  # Topics may have been added since.
+        padded = np.pad(np.array(self[1:]), [(0, 0), (0, len(mapping.targets) - size)])
+        summed, squares, tokens = mapping.summed(padded)
+        size = max(size, np.flatnonzero(summed).max(initial=0) + 1)
+        scale = self.documents / max(summed.sum(), 1e-9)
+        return Tally(self.documents, scale * summed[:size], scale**2 * squares[:size], tokens[:size])
 
 
 def tally_of(client: Client, files: Sequence[UPath], topics: int) -> Tally:

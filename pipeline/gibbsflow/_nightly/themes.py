@@ -69,7 +69,7 @@ def sample_counts(part: Part, fraction: float, words: int, training: Training) -
 
 def group_documents(tonight: csr_array, past: csr_array, model: StoredModel, most: int) -> list[np.ndarray]:
     pool = Pool(tonight, past, _fair_words(tonight, model))
-    topics = model.word_topic
+    topics = model.unedited_word_topic
     topics.resize(tonight.shape[1], model.size)
 
     themes: list[np.ndarray] = []

@@ -25,7 +25,8 @@ from gibbsflow._store.cells import as_cells, as_matrix, write_cells
 from gibbsflow._store.corpus import Part, StoredCorpus
 from gibbsflow._store.files import fingerprint, read_table
 from gibbsflow._store.manifests import AssignmentsFile, ModelManifest, Nights, PartAge, RisingTopic, Window
-from gibbsflow._store.model import StoredModel
+from gibbsflow._store.mapping import TopicMapping
+from gibbsflow._store.model import UNEDITED, StoredModel
 from gibbsflow._store.swap import files_in, remove, take_files
 from gibbsflow._training.job import Job, check_counts
 from gibbsflow._training.recipe import Partial, Recipe
@@ -76,9 +77,8 @@ class _Night:
         )
         number = nights.count + 1
         ages = nights.ages + [PartAge(sampled=number)] * (len(corpus.parts) - len(nights.ages))
-        kept = {
-            name for name in before.manifest.files if name.startswith(("document_topics/", "assignments/"))
-        }
+        lasting = "document_topics/", f"{UNEDITED}/document_topics/", "assignments/"
+        kept = {name for name in before.manifest.files if name.startswith(lasting)}
         return cls(before, corpus, settings, window, number, list(corpus.parts), ages, kept)
 
     @property
@@ -103,6 +103,7 @@ class _Night:
             priors=before.priors,
             origin=None,
             names=before.names,
+            edits=before.edits,
             seeded=seeded_topics(before),
             score_all=False,
             identity=fingerprint(before.unnamed_fingerprint, corpus.manifest.fingerprint, course),
@@ -230,15 +231,18 @@ class _Night:
         if rising.FILE in before.manifest.files:
             past = rising.read_tallies(before.path)
         else:
-            past = [tally(before.path, self.parts[: self.first_new], before.size)]
+            past = [tally(before.unedited_folder, self.parts[: self.first_new], before.size)]
         tonight = [tally(folder, new, topics)] if (new := self.parts[self.first_new :]) else []
         rising.write_tallies(folder, past + tonight)
         if not tonight:
             return []
         gained = read_table(folder / "topics.parquet")["share"].to_numpy() * trained_tokens
         gained += taken.expired.sum(axis=0)
-        gained[: before.size] -= before.topics["share"].to_numpy() * before.manifest.trained_tokens
-        return rising.find_rising(tonight[0], past, rising.drift_of(gained, tonight[0], taken.replayed.sum()))
+        gained[: before.size] -= before.unedited_topics["share"].to_numpy() * before.manifest.trained_tokens
+        mapping = TopicMapping(before.edits, topics)
+        drift = rising.drift_of(gained, tonight[0], taken.replayed.sum())
+        edited_past = [night.edited(mapping) for night in past]
+        return rising.find_rising(tonight[0].edited(mapping), edited_past, mapping.summed(drift))
 
 
 def _iterations(asked: int, new_share: float) -> int:

@@ -46,7 +46,8 @@ def gather(
     sums, tonight = rows.digest(earlier)
     axes = sums.surveys.axes(wanted.date_order)
     data = describe_topics(model)
-    for number, topic in enumerate(data["topics"]):
+    for topic in data["topics"]:
+        number = topic["number"]
         typical = [
             {key: each[key] for key in each if key != "score"} for each in sums.typical.get(number, [])
         ]

@@ -72,7 +72,7 @@ class Digest(NamedTuple):
 
 
 def digest_key(model: str | None, wanted: Reporting, has_excerpts: bool) -> str:
-    """`model` is an unnamed fingerprint."""
+    """`model` is an edited fingerprint, which leaves out the names."""
     columns = wanted.time_column, wanted.date_order, wanted.group_column
     return fingerprint(__version__, model, columns, has_excerpts)
 

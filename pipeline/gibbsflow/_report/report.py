@@ -63,7 +63,7 @@ class ReportPlan:
         inputs = [self.model.path, *([self.excerpts] if self.excerpts else [])]
         with publish_file(self.output) as draft, _workers(self.machine, client, inputs) as connected:
             nights, stored = self.model.manifest.nights, _digest_file(self.output)
-            earlier = Digest.read(stored, self._digest_key(nights.previous)) if nights else None
+            earlier = Digest.read(stored, self._digest_key(nights.previous or "")) if nights else None
             data, digest = gather(connected, self.model, self.wanted, self.excerpts, earlier)
             data |= {
                 "title": self.wanted.title or DEFAULT_TITLE,
@@ -79,8 +79,8 @@ class ReportPlan:
             stored.unlink(missing_ok=True)  # It may hold excerpts that are no longer wanted.
         return self.output
 
-    def _digest_key(self, model: str | None) -> str:
-        return digest_key(model, self.wanted, self.excerpts is not None)
+    def _digest_key(self, unedited: str) -> str:
+        return digest_key(self.model.edits.mark(unedited), self.wanted, self.excerpts is not None)
 
 
 def _digest_file(output: UPath) -> UPath:
@@ -143,7 +143,7 @@ def axes_with(
 ) -> list[Axis]:
     """The report's axes once the `new` parts of a corpus join the `old`. Refuses what the report would.
 
-    `model` is the unnamed fingerprint of the old parts' model, whose digest spares reading them.
+    `model` is the edited fingerprint of the old parts' model, whose digest spares reading them.
     """
     if wanted.time_column is None and wanted.group_column is None:
         return []

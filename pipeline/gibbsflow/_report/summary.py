@@ -8,4 +8,4 @@ def notebook_html(model: StoredModel, most: int = 20) -> str:
     """A table of the `most` largest topics, in the order of their numbers."""
     table = model.topics
     largest = table.sort_by([("share", "descending")])[:most].sort_by("topic").to_pylist()
-    return template("summary.html").render(model=model.manifest, topics=largest)
+    return template("summary.html").render(model=model.manifest, size=len(table), topics=largest)

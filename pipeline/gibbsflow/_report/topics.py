@@ -17,12 +17,13 @@ _SEARCHABLE, _SEARCHABLE_IN_ALL = 500, 100_000
 
 def describe_topics(model: StoredModel) -> dict[str, Any]:
     """`topics`, whose `words` are places in `words`, which has the `totals` beside it."""
-    counts = model.word_topic.T.tocsr()
+    counts = model.topic_word
     size, totals = counts.shape[0], counts.sum(axis=0)
     chosen = [_chosen_words(counts, topic, totals, model.priors.beta) for topic in range(size)]
     used = np.unique(np.concatenate([ids for ids, _ in chosen]))
     rows = relations.profiles(counts)
-    topics = model.topics.select(["share", "alpha", "name", "moved"]).to_pylist()
+    columns = model.topics.select(["topic", "share", "alpha", "name", "moved"])
+    topics = columns.rename_columns({"topic": "number"}).to_pylist()
     quality = topic_quality(model).drop_columns("topic").to_pylist()
     for topic, (ids, inside), judged, near in zip(
         topics, chosen, quality, relations.nearest(rows), strict=True
@@ -30,14 +31,14 @@ def describe_topics(model: StoredModel) -> dict[str, Any]:
         topic |= judged | {
             "words": np.searchsorted(used, ids).tolist(),
             "counts": inside.tolist(),
-            "near": near,
+            "near": [(topics[row]["number"], overlap) for row, overlap in near],
         }
         topic |= {key: float(f"{value:.5g}") for key, value in topic.items() if isinstance(value, float)}
 
     sizes = counts.sum(axis=1)
     mapped = np.sort(np.argsort(-sizes, kind="stable")[: min(relations.MOST_MAPPED, np.count_nonzero(sizes))])
-    for number, place, family in zip(mapped, *relations.arrange(rows[mapped]), strict=True):
-        topics[number] |= {"place": place.round(4).tolist(), "family": int(family)}
+    for row, place, family in zip(mapped, *relations.arrange(rows[mapped]), strict=True):
+        topics[row] |= {"place": place.round(4).tolist(), "family": int(family)}
     words = model.vocabulary["word"].take(used).to_pylist()
     return {"topics": topics, "words": words, "totals": totals[used].tolist(), "wordsShown": WORDS_SHOWN}
 

@@ -2,29 +2,21 @@
 
 import logging
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
 
-import pyarrow as pa
 from upath import UPath
 
 from gibbsflow._locations import locate
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.training import Training
-from gibbsflow._steering.identity import named_fingerprint
-from gibbsflow._steering.seeds import check_topic_numbers, seeded_topics, with_chosen
+from gibbsflow._steering.rewriting import rewrite
+from gibbsflow._steering.seeds import check_topic_numbers, with_chosen
 from gibbsflow._store.corpus import StoredCorpus
-from gibbsflow._store.files import read_table, write_table
-from gibbsflow._store.mixtures import with_names, write_rows
 from gibbsflow._store.model import StoredModel
-from gibbsflow._store.publish import publish
-from gibbsflow._store.swap import copy_files
 from gibbsflow._version import __version__
 
 logger = logging.getLogger("gibbsflow")
-
-_PARTS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -57,7 +49,7 @@ class Naming:
         stored = recorded.model_dump(exclude_defaults=True, exclude={"topic_names"})
         if model.manifest.overrides_beta:
             stored["beta"] = recorded.beta
-        naming = cls(model, training.topic_names, given, stored)
+        naming = cls(model, model.edits.over(training.topic_names), given, stored)
         if only_if_new and not naming.is_new:
             return None
         naming.log_kept({name: value for name, value in stored.items() if name not in given})
@@ -124,37 +116,11 @@ def spelled(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in settings.items())
 
 
-def chosen_names(model: StoredModel) -> dict[int, str]:
-    """Every name that was given for the model, as it was trained or since."""
-    return Training.take(model.manifest.settings).topic_names
-
-
 def rename(model: StoredModel, names: list[str | None], chosen: Mapping[int, str]) -> StoredModel:
-    """Publish the model again, with these names. All else stays, so it needs no corpus and no cluster."""
+    """Publish the model again, with these names. All else stays."""
     if names == model.names:
         logger.info("The model at %s is up to date.", model.path)
         return model
-    manifest = model.manifest
-    parts = [f"document_topics/{entry.name}" for entry in manifest.parts]
-    unchanged = sorted(set(manifest.files) - {"model.json", "topics.parquet", *parts})
-    column = pa.array(names, pa.string())
-    topics = model.topics.set_column(model.topics.column_names.index("name"), "name", column)
-    all_chosen = {str(topic): name for topic, name in {**chosen_names(model), **chosen}.items()}
-    changes = {
-        "fingerprint": named_fingerprint(model.unnamed_fingerprint, names),
-        "unnamed_fingerprint": model.unnamed_fingerprint,
-        "seeded": seeded_topics(model),
-        "settings": manifest.settings | {"topic_names": all_chosen},
-    }
-
-    def rename_part(part: str) -> None:
-        write_rows(folder / part, with_names(read_table(model.path / part), names))
-
-    with publish(model.path, "model") as folder, ThreadPoolExecutor(_PARTS_AT_ONCE) as pool:
-        model.check_unchanged()
-        copy_files(model.path, folder, unchanged)
-        write_table(folder / "topics.parquet", topics)
-        list(pool.map(rename_part, parts))
-        manifest.model_copy(update=changes).write(folder)
+    renamed = rewrite(model, model.path, names, chosen, model.edits)
     logger.info("Changed the names of the topics at %s. Nothing was trained.", model.path)
-    return StoredModel.open(model.path)
+    return renamed

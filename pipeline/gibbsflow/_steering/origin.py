@@ -48,10 +48,11 @@ class Origin:
 
     def kept_in(self, folder: UPath) -> Self:
         """A private copy, so that a long run need not care if the model is replaced meanwhile."""
+        copy = StoredModel(folder, self.model.manifest)
         with self.model.reading():
-            copy_files(self.model.folder, folder, ["word_topic.parquet"])
-        self.model.manifest.write(folder)
-        return replace(self, model=StoredModel(folder, self.model.manifest))
+            copy_files(self.model.unedited_folder, copy.unedited_folder, ["word_topic.parquet"])
+        copy.manifest.write(folder)
+        return replace(self, model=copy)
 
     def cells(self) -> Cells:
         """The model's counts, with a row for each of the corpus's words. New words' rows are empty."""

@@ -77,7 +77,7 @@ def _topics_holding(
 
     with model.reading(names=False):
         encoder = Encoder(model.folder, model.manifest.text)
-    counts = model.word_topic
+    counts = model.unedited_word_topic
     shares = np.zeros((len(groups), model.size))
     for row, words in zip(shares, groups.values(), strict=True):
         known = counts[[word for word in encoder.word_ids(list(words)) if word is not None]].toarray()
@@ -166,8 +166,9 @@ def lost_seeds(model: StoredModel) -> dict[int, list[str]]:
     with model.reading(names=False):
         encoder = Encoder(model.folder, model.manifest.text)
     lost = {}
-    for topic, words in seeds.items():
+    for topic in sorted(seeds.keys() & set(model.mapping.numbers.tolist())):
+        words, listed = seeds[topic], model.unedited_topics["words"][topic].as_py()[:SEEDS_WITHIN]
         spellings = model.vocabulary["word"].take(pa.array(encoder.word_ids(words), pa.int32())).to_pylist()
-        if set(spellings).isdisjoint(model.topics["words"][topic].as_py()[:SEEDS_WITHIN]):
+        if set(spellings).isdisjoint(listed):
             lost[topic] = words
     return lost

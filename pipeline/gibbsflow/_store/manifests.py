@@ -1,6 +1,7 @@
 """The JSON file that describes each published folder. Only this module reads or writes one."""
 
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -17,9 +18,11 @@ from upath import UPath
 
 from gibbsflow._errors import InputError
 from gibbsflow._outages import reporting_outages
+from gibbsflow._store.files import fingerprint
 from gibbsflow_kernels.priors import Priors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest that this release reads. Version 2 added models whose topics are merged or dropped."""
 
 RecordedSettings = dict[str, Any]
 """Settings by name, as a record for people to read. Which names there are depends on the release."""
@@ -38,6 +41,11 @@ class Manifest(_Fields):
 
     files: list[str] = []
     """The files that were published with the manifest. Only these may be replaced by a later run."""
+
+    @property
+    def format_version(self) -> int:
+        """The oldest that has all that this result needs, so that earlier releases open what they can."""
+        return 1
 
     @classmethod
     def read(cls, folder: UPath) -> Self:
@@ -58,7 +66,9 @@ class Manifest(_Fields):
 
     def as_json(self) -> dict[str, Any]:
         """The values that the file holds, with the version first and the long list of files last."""
-        fields = {"format_version": FORMAT_VERSION, **self.model_dump(exclude={"files"}, exclude_unset=True)}
+        fields = {"format_version": self.format_version} | self.model_dump(
+            exclude={"files"}, exclude_unset=True
+        )
         if self.files:
             fields["files"] = self.files
         return fields
@@ -293,6 +303,39 @@ class Nights(_Fields):
     new_words: list[NewWord] = []
 
 
+class Edits(_Fields):
+    """All that `gibbsflow edit` has done to a model, in the numbers of the sampler's topics."""
+
+    merged: list[Annotated[list[NonNegativeInt], Field(min_length=2)]] = []
+    """Each group goes by the number of its first topic."""
+    dropped: list[NonNegativeInt] = []
+    names: dict[NonNegativeInt, str] = {}
+    former_names: dict[NonNegativeInt, list[str]] = {}
+    """Those that `names` replaced. A scheduled job may still give them."""
+
+    @property
+    def regroups(self) -> bool:
+        """Whether more changes than names."""
+        return bool(self.merged or self.dropped)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.regroups or self.names)
+
+    def mark(self, unedited: str) -> str:
+        """A fingerprint that also tells the merges and drops apart."""
+        return fingerprint(unedited, self.merged, self.dropped) if self.regroups else unedited
+
+    def over(self, chosen: Mapping[int, str]) -> dict[int, str]:
+        """A job's names together with these, which win over any that they have replaced."""
+        new = {topic: name for topic, name in chosen.items() if name not in self.former_names.get(topic, [])}
+        return self.names | new
+
+    def given(self, names: list[str | None]) -> Self:
+        """With the topics' present names, as a job may have given new ones."""
+        return self.model_copy(update={"names": {topic: names[topic] or "" for topic in self.names}})
+
+
 class ModelManifest(Manifest):
     """It has all the fields of a checkpoint's, which is how a model can go on for more iterations."""
 
@@ -300,9 +343,9 @@ class ModelManifest(Manifest):
 
     release: str
     fingerprint: str
-    """Models that share this have the same counts, priors and names."""
+    """Models that share this have the same counts, priors, names and edits."""
     unnamed_fingerprint: str | None = None
-    """Naming topics leaves this one as it is. Release 0.1 stored neither it nor the two fields below."""
+    """Names and edits leave this one as it is. Release 0.1 stored neither it nor the two fields below."""
     overrides_beta: bool | None = None
     """Whether beta was given, in place of that of the model that --start-from named."""
     seeded: dict[str, NonNegativeInt] | None = None
@@ -321,10 +364,22 @@ class ModelManifest(Manifest):
     topics: PositiveInt
     hardware: Hardware
     nights: Nights | None = None
+    edits: Edits = Edits()
     parts: list[PartEntry]
     iterations: NonNegativeInt
     priors: StoredPriors
     assignments: list[AssignmentsFile]
+
+    @property
+    def format_version(self) -> int:
+        return 2 if self.edits.regroups else 1
+
+    @model_validator(mode="after")
+    def _edits_of_its_topics(self) -> Self:
+        regrouped = [*self.edits.dropped, *(topic for group in self.edits.merged for topic in group)]
+        if len(set(regrouped)) < len(regrouped) or max([0, *regrouped, *self.edits.names]) >= self.topics:
+            raise ValueError("edits has a topic twice, or one that the model lacks")
+        return self
 
     @model_validator(mode="after")
     def _an_alpha_for_each_topic(self) -> Self:
@@ -395,9 +450,9 @@ def _read_json(folder: UPath, kind: str) -> dict[str, Any]:
     version = fields.get("format_version") if isinstance(fields, dict) else None
     if not isinstance(version, int):
         raise _damaged(path, "format_version is missing, or not a whole number")
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}. "
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade gibbsflow."
         )
     return fields

@@ -17,13 +17,17 @@ from gibbsflow._outages import is_file
 from gibbsflow._store.cells import as_matrix, from_columns
 from gibbsflow._store.corpus import StoredCorpus
 from gibbsflow._store.files import read_table
-from gibbsflow._store.manifests import ModelManifest, ModelOrigin, PartEntry
+from gibbsflow._store.manifests import Edits, ModelManifest, ModelOrigin, PartEntry
+from gibbsflow._store.mapping import TopicMapping
 from gibbsflow._store.mixtures import with_names
 from gibbsflow._store.publish import existing
 from gibbsflow._store.state import State
 from gibbsflow._store.swap import staged_for
 from gibbsflow_kernels.layout import Cells
 from gibbsflow_kernels.priors import Priors
+
+UNEDITED = "unedited"
+"""The folder of the sampler's own tables, in a model whose topics are merged or dropped."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,9 @@ class StoredModel:
 
     A scheduled job may replace the folder at any time. So a table is read once and kept, and one that turns
     out to be another model's is refused.
+
+    The sampler goes on with the topics as they were trained: `size`, `names`, `cells`, `priors`, `state` and
+    the unedited tables. The other tables are what users see, after any merges and drops.
     """
 
     path: UPath
@@ -66,6 +73,11 @@ class StoredModel:
         """Where to read the vocabulary, the topics and their counts."""
         return self.staged if self.staged and self.staged == staged_for(self.path) else self.path
 
+    @property
+    def unedited_folder(self) -> UPath:
+        """Where to read the sampler's own topics, counts and mixtures."""
+        return self.folder / UNEDITED if self.edits.regroups else self.folder
+
     def part_file(self, entry: PartEntry) -> UPath:
         """A file of `document_topics/`. Those of earlier nights are never staged."""
         name = f"document_topics/{entry.name}"
@@ -73,13 +85,26 @@ class StoredModel:
 
     @property
     def unnamed_fingerprint(self) -> str:
-        """Models that share this differ at most in their topics' names."""
+        """Models that share this differ at most in their topics' names and edits."""
         return self.manifest.unnamed_fingerprint or self.manifest.fingerprint
 
     @property
+    def edited_fingerprint(self) -> str:
+        """Models that share this differ at most in their topics' names."""
+        return self.edits.mark(self.unnamed_fingerprint)
+
+    @property
     def size(self) -> int:
-        """The number of topics."""
+        """The number of topics, with any that are merged away or dropped."""
         return self.manifest.topics
+
+    @property
+    def edits(self) -> Edits:
+        return self.manifest.edits
+
+    @cached_property
+    def mapping(self) -> TopicMapping:
+        return TopicMapping(self.edits, self.size)
 
     @property
     def priors(self) -> Priors:
@@ -97,12 +122,20 @@ class StoredModel:
 
     @cached_property
     def topics(self) -> pa.Table:
+        """A row for each of `mapping.numbers`."""
         with self.reading():
             return read_table(self.folder / "topics.parquet")
 
+    @cached_property
+    def unedited_topics(self) -> pa.Table:
+        if not self.edits.regroups:
+            return self.topics
+        with self.reading():
+            return read_table(self.unedited_folder / "topics.parquet")
+
     @property
     def names(self) -> list[str | None]:
-        return self.topics["name"].to_pylist()
+        return self.unedited_topics["name"].to_pylist()
 
     @cached_property
     def vocabulary(self) -> pa.Table:
@@ -117,16 +150,25 @@ class StoredModel:
     @property
     def word_topic(self) -> csr_array:
         """How many tokens of each word each topic holds: (words, topics)."""
+        return self.mapping.summed(self.unedited_word_topic).sorted_indices()
+
+    @property
+    def topic_word(self) -> csr_array:
+        """The same counts, with a row for each row of `topics`."""
+        return self.word_topic.T.tocsr()[self.mapping.numbers]
+
+    @property
+    def unedited_word_topic(self) -> csr_array:
         return as_matrix(self.cells(), self.size).astype(np.int64)
 
     def cells(self) -> Cells:
-        """The word-topic counts, a row for each word."""
+        """The sampler's word-topic counts, a row for each word."""
         return self._cells
 
     @cached_property
     def _cells(self) -> Cells:
         """They are checked here, as the kernels trust them."""
-        path = self.folder / "word_topic.parquet"
+        path = self.unedited_folder / "word_topic.parquet"
         words = self.manifest.words
         with self.reading(names=False):
             word, topic, count = (each.to_numpy() for each in read_table(path, ["word_id", "topic", "count"]))
@@ -158,7 +200,7 @@ class StoredModel:
     def check_unchanged(self, *, names: bool = True) -> None:
         now = self.open(self.path)
         renamed = now.manifest.fingerprint != self.manifest.fingerprint
-        if now.unnamed_fingerprint != self.unnamed_fingerprint or (names and renamed):
+        if now.edited_fingerprint != self.edited_fingerprint or (names and renamed):
             raise Replaced(f"The model at {self.path} was replaced after it was opened. Load it again.")
 
     @property

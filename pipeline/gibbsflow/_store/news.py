@@ -13,18 +13,20 @@ def news_of(model: StoredModel) -> dict[str, Any]:
     manifest = model.manifest
     nights = manifest.nights or Nights(count=1, ages=[])
 
+    numbers = model.mapping.numbers.tolist()
+
     def described(topic: int) -> dict[str, Any]:
-        words = model.topics["words"][topic].as_py()[:_WORDS_SHOWN]
+        [row] = model.topics.take([numbers.index(topic)]).to_pylist()
         return {
-            "name": model.topics["name"][topic].as_py(),
-            "words": words,
+            "name": row["name"],
+            "words": row["words"][:_WORDS_SHOWN],
             "added": topic in nights.added_topics,
         }
 
     return {
         "night": nights.count,
         "new_documents": sum(part.documents for part in manifest.parts[nights.first_part :]),
-        "added_topics": nights.added_topics,
+        "added_topics": [topic for topic in nights.added_topics if topic in numbers],
         "rising": [each.model_dump() | described(each.topic) for each in nights.rising],
         "new_words": [each.model_dump(exclude={"examples"}) for each in nights.new_words],
     }

@@ -20,6 +20,11 @@ def log_replacement(old: StoredModel, job: Job) -> None:
     logger.log(level, "Replacing the model at %s: %s.", job.output, reasons, extra={"fields": fields})
     if job.identity == old.manifest.identity:
         return
+    if old.edits.regroups and not job.edits.regroups:
+        logger.warning(
+            "The merges and drops are not carried over to the new topics. --start-from %s keeps them.",
+            job.output,
+        )
     if dropped := [name for name in old.names if name and name not in job.names]:
         logger.warning(
             "The names %s are not carried over to the new topics. --start-from %s keeps topics and names.",

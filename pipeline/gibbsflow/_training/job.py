@@ -9,11 +9,12 @@ from upath import UPath
 
 from gibbsflow._errors import InputError
 from gibbsflow._locations import locate
+from gibbsflow._logs import logger
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.training import Resources, Training
 from gibbsflow._steering.identity import overrides_beta, run_identity
-from gibbsflow._steering.naming import chosen_names
 from gibbsflow._steering.origin import Origin
+from gibbsflow._steering.rewriting import chosen_names
 from gibbsflow._steering.seeds import (
     check_topic_numbers,
     inherited_names,
@@ -25,6 +26,7 @@ from gibbsflow._steering.seeds import (
     with_chosen,
 )
 from gibbsflow._store.corpus import Part, StoredCorpus
+from gibbsflow._store.manifests import Edits
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import check_output, is_whole
 from gibbsflow._training import checkpoint
@@ -48,6 +50,8 @@ class Job:
     priors: Priors
     origin: Origin | None
     names: list[str | None]
+    edits: Edits
+    """Training ignores them. They are applied to its result."""
     seeded: dict[str, int]
     """The topic for each key of the seed words."""
     score_all: bool
@@ -86,7 +90,8 @@ def plan(
     if output == corpus.path or corpus.path in output.parents:
         raise InputError(f"{output} is the corpus, or inside it. Choose another output for the model.")
     there = StoredModel.replaceable_at(output)
-    earlier = earlier_model(training, output)
+    is_continued = there is not None and not machine.force and _keeps_edits(there, training)
+    earlier = there if is_continued else earlier_model(training, output)
     if earlier:
         training = _with_topics_of(earlier, training)
 
@@ -96,6 +101,8 @@ def plan(
     under_way = None if there is None or afresh else _course_of(there, corpus, training, earlier)
     course = under_way or _Course(place_seeds(training, earlier), started_from)
     identity = run_identity(corpus, training, *course)
+    edits = _inherited_edits(there, earlier, identity)
+    training = training.model_copy(update={"topic_names": edits.over(training.topic_names)})
     if there and there.manifest.identity == identity:  # They are the same topics, so their names stay.
         training = training.model_copy(update={"topic_names": chosen_names(there) | training.topic_names})
     chosen = names_of_seeds(course.seeded, earlier) | training.topic_names
@@ -107,6 +114,8 @@ def plan(
         check_output(output, "model")
         check_output(checkpoint.folder_for(output), "checkpoint")
         check_counts(corpus)
+        if is_continued and not under_way:
+            logger.info("Starting from the model at %s, to keep its edits. --force starts afresh.", output)
         origin = Origin.match(earlier, corpus) if earlier else None
         seed_cells = seed_counts(corpus, seeds_by_topic(training.seed_words, course.seeded), training.topics)
     return Job(
@@ -121,6 +130,7 @@ def plan(
         priors=first_priors(training, earlier),
         origin=origin,
         names=names,
+        edits=edits,
         seeded=course.seeded,
         score_all=score_all,
         identity=identity,
@@ -129,6 +139,27 @@ def plan(
         goes_on=under_way is not None,
         trained=trained,
     )
+
+
+def _keeps_edits(there: StoredModel, training: Training) -> bool:
+    """Whether this is the job that made an edited model. On new input, it must keep that model's topics."""
+    if there.edits.is_empty or training.start_from is not None:
+        return False
+    free = {"iterations", "stop_early", "topic_names"}
+    return training.model_dump(exclude=free) == Training.take(there.manifest.settings).model_dump(
+        exclude=free
+    )
+
+
+def _inherited_edits(there: StoredModel | None, earlier: StoredModel | None, identity: str) -> Edits:
+    """Edits go by number, so they come only from a model whose topics the job's will be."""
+    if there and there.manifest.identity == identity:
+        return there.edits
+    if earlier is None:
+        return Edits()
+    if there and not there.edits.is_empty and there.manifest.started_from == earlier.unnamed_fingerprint:
+        return there.edits
+    return earlier.edits
 
 
 def _course_of(

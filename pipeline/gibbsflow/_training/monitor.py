@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gibbsflow._store.top_words import top_words
 from gibbsflow._training.recipe import CHECK_EVERY
-from gibbsflow._training.results import top_words
 from gibbsflow._training.shard import Shard
 from gibbsflow_kernels.inference import EVERY_WORD
 

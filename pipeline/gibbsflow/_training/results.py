@@ -12,25 +12,10 @@ from gibbsflow._store.corpus import copy_vocabulary
 from gibbsflow._store.files import read_table, write_table
 from gibbsflow._store.manifests import CorpusOrigin, Hardware, ModelManifest, StoredPriors
 from gibbsflow._store.state import State
+from gibbsflow._store.top_words import listed_words
 from gibbsflow._training.job import Job
 from gibbsflow._version import __version__
-from gibbsflow_kernels.layout import Cells, offsets
 from gibbsflow_kernels.priors import Priors
-
-_WORDS_LISTED = 50
-
-
-def top_words(cells: Cells, topics: np.ndarray, most: int, least_count: int = 1) -> list[np.ndarray]:
-    """For each of `topics`, the ids of its commonest words. Ties go to the lower id."""
-    chosen = np.flatnonzero(cells.counts >= least_count)
-    chosen = chosen[np.isin(cells.topics[chosen], topics)]
-    # One key sorts the cells by topic, and within a topic by falling count.
-    keys = ((cells.topics[chosen].astype(np.int64) + 1) << 32) - cells.counts[chosen]
-    order = np.argsort(keys, kind="stable")
-    begins, ends = np.searchsorted(keys[order], [topics << 32, (topics + 1) << 32])
-    best = [chosen[order[begin : min(begin + most, end)]] for begin, end in zip(begins, ends, strict=True)]
-    starts = offsets(cells.lengths)
-    return [np.searchsorted(starts, places, side="right") - 1 for places in best]
 
 
 def write_topics(
@@ -46,15 +31,13 @@ def write_topics(
     copy_vocabulary(corpus, folder)
     digest = digest_of(write_cells(folder / "word_topic.parquet", cells))
 
-    words = read_table(corpus / "vocabulary.parquet", ["word"])["word"].combine_chunks()
-    best = top_words(cells, np.arange(size), _WORDS_LISTED)
-    starts = pa.array(offsets(np.array([len(ids) for ids in best])), pa.int32())
+    vocabulary = read_table(corpus / "vocabulary.parquet", ["word"])
     totals = np.bincount(cells.topics, cells.counts, size)
     topics = {
         "topic": np.arange(size, dtype=np.int32),
         "share": totals / totals.sum(),
         "alpha": priors.alpha,
-        "words": pa.ListArray.from_arrays(starts, words.take(np.concatenate(best))),
+        "words": listed_words(cells, np.arange(size), vocabulary),
         "name": pa.array(names, pa.string()),
         "moved": origin.distances_moved(cells, size) if origin else pa.nulls(size, pa.float64()),
     }

@@ -17,6 +17,7 @@ from gibbsflow._cluster.survey import survey
 from gibbsflow._errors import InputError, RunError
 from gibbsflow._monitoring.announcer import Announcer
 from gibbsflow._steering.naming import Naming, rename
+from gibbsflow._steering.rewriting import apply_edits
 from gibbsflow._steering.seeds import SEEDS_WITHIN, lost_seeds
 from gibbsflow._store.corpus import StoredCorpus
 from gibbsflow._store.from_cluster import publish_from_cluster
@@ -110,6 +111,7 @@ def publish_model(
                 remove(folder / "origin")
 
             fill(connected, folder, train)
+            apply_edits(connected, folder, job.edits)
         discard(checkpoint.folder_for(output), "checkpoint")
     model = StoredModel.open(output)
     _log_movement(model)
@@ -190,12 +192,13 @@ def _warn_of_lost_seeds(model: StoredModel) -> None:
 
 
 def _log_movement(model: StoredModel) -> None:
-    moved = model.topics["moved"].drop_null().to_numpy()
+    measured = model.topics.select(["topic", "moved"]).drop_null()
+    moved = measured["moved"].to_numpy()
     if not len(moved):
         return
     logger.info(
         "Topics moved by %.2f on average, and topic %d furthest, by %.2f (0: not at all, 1: wholly).",
         moved.mean(),
-        moved.argmax(),
+        measured["topic"][moved.argmax()].as_py(),
         moved.max(),
     )

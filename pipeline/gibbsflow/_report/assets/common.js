@@ -16,12 +16,13 @@ const FLAGS = {
   duplicate: (topic) => `It nearly repeats topic ${topic.duplicate_of}.`,
 };
 
-topics.forEach((topic, number) => {
-  topic.number = number;
+topics.forEach((topic) => {
   topic.colour = FAMILIES[topic.family] ?? NO_FAMILY;
   topic.top = topic.words.slice(0, 12).map((id) => words[id]);
   topic.label = topic.name ?? (topic.top.slice(0, 3).join(", ") || "no words");
 });
+// Merged and dropped topics leave gaps, so a topic's number need not be its place in `topics`.
+const numbered = d3.index(topics, (topic) => topic.number);
 const largest = d3.sort(topics, (topic) => -topic.share);
 
 const count = d3.format(",");

@@ -15,7 +15,7 @@ let lastFocused;
 const places = new Map(); // Where each entry was left.
 history.scrollRestoration = "manual";
 
-main.style.setProperty("--digits", `${topics.length - 1}`.length);
+main.style.setProperty("--digits", `${topics.at(-1).number}`.length);
 fill(
   nav,
   views.map((each) => (each.link = h("a", { href: `#${each.id}` }, each.title))),
@@ -45,12 +45,12 @@ function returnTo({ top, inTable, focus }) {
 function readAddress() {
   const [, wanted, query] = location.hash.match(/^#?([^?]*)\??(.*)$/);
   const number = wanted.match(/^topic-(.*)$/)?.[1];
-  const topic = /^\d+$/.test(number) && topics[Number(number)];
+  const topic = /^\d+$/.test(number) && numbered.get(Number(number));
   const named = topic ? views[1] : views.find((each) => each.id === (wanted || "overview"));
   notice = null;
   if (!named && number === undefined) notice = `This report has no view called “${wanted}”.`;
   else if (!named)
-    notice = `This report has no topic ${number}. Its topics are numbered 0 to ${topics.length - 1}.`;
+    notice = `This report has no topic ${number}. Its topics are numbered ${topics[0].number} to ${topics.at(-1).number}.`;
   view = named ?? views[0];
   chosen = topic || chosen;
   path = view === views[1] ? `topic-${chosen.number}` : view.id;

@@ -80,7 +80,7 @@ function documentsCard(topic) {
 }
 
 function nearestCard(topic) {
-  const row = ([number, overlap]) => h("li", topicLink(topics[number]), h("span.value", overlap.toFixed(2)));
+  const row = ([number, overlap]) => h("li", topicLink(numbered.get(number)), h("span.value", overlap.toFixed(2)));
   const about = topic.near.length
     ? "By the overlap of their words, from 0 to 1."
     : "No other topic shares its main words.";
@@ -93,7 +93,7 @@ function topicPage(topic) {
       "a.step",
       {
         id: label,
-        href: address(topics.at((topic.number + by) % topics.length)),
+        href: address(topics.at((topics.indexOf(topic) + by) % topics.length)),
         "aria-label": `${label} topic`,
         title: `${label} topic (${sign})`,
       },

@@ -1,0 +1,48 @@
+"""Changing a finished model from outside its job, whose lock and report lie beside it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from upath import UPath
+
+from gibbsflow._errors import InputError
+from gibbsflow._locations import Location, locate
+from gibbsflow._logs import logger
+from gibbsflow._outages import is_file
+from gibbsflow._report import report
+from gibbsflow._store.lock import lock
+from gibbsflow._store.model import StoredModel, model_folder
+
+RUN_LOCK = ".run.lock"
+
+
+def report_beside(model: UPath) -> UPath:
+    return model.with_name("report.html" if model.name == "model" else f"{model.name}-report.html")
+
+
+@contextmanager
+def changing(model: UPath) -> Iterator[None]:
+    """No `run` replaces the model during the block. Afterwards its report follows, if it has one."""
+    job = model.parent
+    with lock(job, job / RUN_LOCK) if model.name == "model" else nullcontext():
+        yield
+        if not is_file(page := report_beside(model)):
+            return
+        try:
+            changed = StoredModel.open(model)
+            report.plan(changed, page, {}).carry_out(None, keep_digest=changed.manifest.nights is not None)
+        except InputError as error:  # The model has changed, so the command must not seem to have failed.
+            logger.warning("The report at %s was not brought up to date: %s", page, error)
+
+
+def new_place(output: Location, model: StoredModel) -> UPath:
+    """Where to write a model that is made from `model`. The folder of a `run` stands for the one inside."""
+    place = model_folder(locate(output))
+    if model.path in place.parents:
+        raise InputError(f"{place} is inside the model {model.path}. Choose another output.")
+    there = StoredModel.replaceable_at(place)
+    if there and there.unnamed_fingerprint != model.unnamed_fingerprint:
+        if there.has_grown and there.path.name == "model":
+            raise InputError(f"{place} has grown night by night, and would be lost. Choose another output.")
+        logger.warning("Replacing another model, at %s.", place)
+    return place
