@@ -5,12 +5,14 @@ import re
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import gibbsflow as gf
 from gibbsflow._nightly import replay
 from gibbsflow._store import state
+from gibbsflow._store.files import fingerprint
 from gibbsflow._training import recipe
 from nights import THEMES, check_counts, essence, stamps
 from sampling import need_gpu
@@ -219,6 +221,22 @@ def test_the_report_reads_only_the_new_rows(job, client, tmp_path):
     gf.report(job.out / "model", job.out / "report.html", force=True)
     assert report_data(job.out) == from_digest
     assert from_digest["group"]["documents"] == [80, 80, 80, 70, 0]
+
+
+def test_a_digest_without_the_sums_for_intervals_is_made_again(job):
+    for _ in range(2):
+        job.bring()
+        job.run(time_column="date", group_column="theme")
+    model = gf.load(job.out)._stored.unnamed_fingerprint
+    key = fingerprint(gf.__version__, model, ["date", None, "theme"], True)
+    earlier = json.dumps([key, [1, None, None], None, [1], [[1]], [[[1.0]]], {}])
+    pq.write_table(pa.table({"json": [earlier]}), job.out / ".report.html.digest")
+    job.bring()
+    job.run()
+    after_a_night = report_data(job.out)
+    (job.out / ".report.html.digest").unlink()
+    gf.report(job.out / "model", force=True)
+    assert report_data(job.out) == after_a_night and after_a_night["group"]["intervals"]
 
 
 def test_counts_that_do_not_match_the_assignments_are_refused(job):

@@ -1,8 +1,12 @@
 """The page in each browser, with the network off. Any console error fails a test."""
 
+import codecs
+import csv
+import io
 import re
 from functools import cache
 from itertools import permutations
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +14,7 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 
 import gibbsflow as gf
+from gibbsflow._export.spreadsheet import _inert
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
@@ -287,6 +292,72 @@ def test_the_bars_and_the_line_each_have_their_peak(show, page, many, data_of):
     expect(page.locator("main")).to_contain_text(re.compile(f"highest bar is {month:%B %Y}, .* line peaks"))
     page.locator(".chart").hover()
     expect(page.locator("[aria-label=tip]")).to_contain_text(re.compile(r"% of the tokens.*in \d+ documents"))
+
+
+def save(page, name):
+    """Press the button that saves this file. Returns an SVG's root, or a CSV's rows."""
+    with page.expect_download() as download:
+        page.click(f".save [title$=' {name}']")
+    assert download.value.suggested_filename == name
+    content = download.value.path().read_bytes()
+    if name.endswith(".csv"):
+        assert content.startswith(codecs.BOM_UTF8)
+        return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline="")))
+    assert not re.search(rb"var\(|currentColor|NaN|undefined|href=|<style", content)
+    return ElementTree.fromstring(content)
+
+
+def texts_of(svg):
+    return ["".join(text.itertext()) for text in svg.iterfind(".//{*}text")]
+
+
+@firefox_only_if_slow
+def test_every_chart_can_be_saved(show, page, job):
+    saved = {}
+    for view in ("overview", f"topic-{number_of(job, '</script>')}", "time", "groups", "run"):
+        show(job / "report.html", view)
+        expect(page.locator(f"nav [href^='#{view}']")).to_have_attribute("aria-current", "page")
+        expect(page.locator(":is(.chart, .bars, table):not(.card:has(.save) *)")).to_have_count(0)
+        titles = page.locator(".save button").evaluate_all("all => all.map(button => button.title)")
+        saved |= {name: save(page, name) for *_, name in map(str.split, titles) if name not in saved}
+    assert len(saved) == 2 * 14 and all(len(each) for each in saved.values())
+    assert "<img/src=x/onerror=alert(1)>" in texts_of(saved[f"topic-{number_of(job, '</script>')}-words.svg"])
+    assert "documents as independent" in " ".join(texts_of(saved["topics-by-group.svg"]))
+    assert float(saved["log-likelihood.csv"][0]["log_likelihood"]) < 0
+
+
+@firefox_only_if_slow
+def test_intervals_are_drawn_and_saved_as_they_were_computed(show, page, many, data_of):
+    time, group = data_of(many)["time"], data_of(many)["group"]
+    show(many, "topic-7")
+    expect(page.locator(".intervals line")).to_have_count(120)
+    expect(page.locator(".interval")).to_have_count(10)
+    expect(page.locator(".assumed")).to_contain_text(["effects --cluster"] * 2)
+    rows = save(page, "topic-7-over-time.csv")
+    assert (rows[1]["period"], rows[1]["start"], rows[1]["end"]) == (
+        "February 2015",
+        "2015-02-01",
+        "2015-03-01",
+    )
+    found = [[round(1e6 * float(row[name])) for row in rows] for name in ("share", "low", "high")]
+    assert found == [time["perMillion"][7], *time["intervals"]["7"]]
+
+    page.click("nav >> text=By group")
+    rows = [row for row in save(page, "topics-by-group.csv") if row["topic"] == "7"]
+    assert [round(1e6 * float(row["high"])) for row in rows] == group["intervals"]["7"][1]
+    assert set(group["names"]) < set(texts_of(save(page, "topics-by-group.svg")))
+
+
+@firefox_only_if_slow
+def test_saved_text_stays_text(show, page, client, tmp_path):
+    names = ["=1+1", "+1", "-1", "@SUM(A1)", " \t=1", "'=1", "＝1", 'say "a,b"\r\n=1', "bell\a", "plain"]
+    table = pa.table({"tokens": [["=cmd", "pear"]] * len(names), "kind": names})
+    settings = {"text_column": "tokens", "group_column": "kind", "min_df": 1, "max_df": 1.0}
+    gf.run(table, tmp_path, topics=2, iterations=1, client=client, workers=1, **settings)
+    show(tmp_path / "report.html", "groups")
+    found = {row["group"] for row in save(page, "topics-by-group.csv")}
+    assert found == set(_inert(pa.chunked_array([names])).to_pylist()) and {"'=1+1", "plain"} < found
+    assert {"=1+1", "bell\ufffd"} < set(texts_of(save(page, "topics-by-group.svg")))
 
 
 @firefox_only_if_slow

@@ -15,6 +15,7 @@ from gibbsflow._report.groups import Groups
 from gibbsflow._report.news import describe_news
 from gibbsflow._report.periods import Periods
 from gibbsflow._report.search import search_rules
+from gibbsflow._report.shares import ShareSums
 from gibbsflow._report.topics import describe_topics
 from gibbsflow._report.typical import as_text
 from gibbsflow._settings.report import Reporting
@@ -22,6 +23,8 @@ from gibbsflow._store.model import StoredModel
 
 logger = logging.getLogger("gibbsflow")
 
+MOST_WITH_INTERVALS = 2048
+"""Intervals take twice the room of the shares, so only so many of the largest topics have them."""
 _HISTORY_POINTS = 400
 _PATH_SETTINGS = {"vocabulary", "stop_words", "tokenizer", "start_from"}
 _PATH = re.compile(
@@ -62,16 +65,29 @@ def gather(
         "search": search_rules(model, data["words"]),
         "warnings": [without_folders(warning) for warning in facts.corpus.warnings],
     }
-    for axis, documents, tokens in zip(axes, sums.documents, sums.tokens, strict=True):
-        totals = tokens[:-1].sum(axis=1)
+    largest = np.argsort(-model.topics["share"].to_numpy(), kind="stable")[:MOST_WITH_INTERVALS]
+    for axis, shares in zip(axes, sums.shares, strict=True):
         data["time" if isinstance(axis, Periods) else "group"] = _labels(axis) | {
             "column": axis.column,
-            "documents": documents[:-1].tolist(),
-            "without": int(documents[-1]),
-            "tokens": totals.round().astype(np.int64).tolist(),
-            "perMillion": (1e6 * tokens[:-1].T / totals.clip(1e-9)).round().astype(int).tolist(),
+            **_shares(shares, largest),
         }
     return data, sums
+
+
+def _shares(sums: ShareSums, with_intervals: np.ndarray) -> dict[str, Any]:
+    """Shares and the ends of their intervals are in millionths, by topic and then by place."""
+
+    def per_million(shares: np.ndarray) -> list[list[int]]:
+        return (1e6 * shares.T).round().astype(int).tolist()
+
+    ends = zip(*map(per_million, sums.intervals(with_intervals)), strict=True)
+    return {
+        "documents": sums.rows[:-1].tolist(),
+        "without": int(sums.rows[-1]),
+        "tokens": sums.lengths.round().astype(np.int64).tolist(),
+        "perMillion": per_million(sums.shares),
+        "intervals": dict(zip(with_intervals.tolist(), ends, strict=True)),
+    }
 
 
 def without_folders(message: str) -> str:

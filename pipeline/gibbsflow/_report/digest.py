@@ -14,6 +14,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._report.axes import Axis, Surveys, kept_columns
 from gibbsflow._report.mixtures import SumRequest, sum_mixtures
 from gibbsflow._report.periods import Span
+from gibbsflow._report.shares import ShareSums
 from gibbsflow._report.typical import ShownDocument, most_typical, typical_documents
 from gibbsflow._settings.report import Reporting
 from gibbsflow._store.files import fingerprint, read_table, write_table
@@ -22,28 +23,29 @@ from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import publish_file
 from gibbsflow._version import __version__
 
+_LAYOUT = 2
+"""A digest of another layout counts as missing, and is made again from the rows."""
+
 
 class Digest(NamedTuple):
-    """The arrays are those of `Sums`."""
+    """`leading` and `shares` are those of `Sums`."""
 
     surveys: Surveys
     leading: np.ndarray
-    documents: list[np.ndarray]
-    tokens: list[np.ndarray]
+    shares: list[ShareSums]
     typical: dict[int, list[ShownDocument]]
 
     def write(self, path: UPath, key: str) -> None:
-        """One row of Parquet: the groups, which keep their type that way, and the rest as JSON."""
+        """One row of Parquet: a list for each array and each column of the groups, and the rest as JSON."""
         name, groups = self.surveys.groups or (None, pa.table({}))
-        rest = json.dumps(
-            [key, self.surveys._replace(groups=None), name, *self[1:]], default=np.ndarray.tolist
-        )
-        lists = {
-            each: pa.ListArray.from_arrays([0, len(groups)], groups[each].combine_chunks())
-            for each in groups.column_names
-        }
+        shapes = [[array.shape for array in sums] for sums in self.shares]
+        rest = [key, self.surveys._replace(groups=None), name, self.leading, shapes, self.typical]
+        arrays = {column: groups[column].combine_chunks() for column in groups.column_names}
+        for axis, sums in enumerate(self.shares):
+            arrays |= {f"{axis}/{number}": pa.array(array.ravel()) for number, array in enumerate(sums)}
+        lists = {column: pa.ListArray.from_arrays([0, len(array)], array) for column, array in arrays.items()}
         with publish_file(path) as draft:
-            write_table(draft, pa.table({"json": [rest], **lists}))
+            write_table(draft, pa.table({"json": [json.dumps(rest, default=np.ndarray.tolist)], **lists}))
 
     @classmethod
     def read(cls, path: UPath, key: str) -> Self | None:
@@ -56,25 +58,29 @@ class Digest(NamedTuple):
 
     @classmethod
     def _from_json(cls, table: pa.Table, surveys: Any, group_column: str | None, *sums: Any) -> Self:
-        (size, dates, _), (leading, documents, tokens, typical) = surveys, sums
+        (size, dates, _), (leading, shapes, typical) = surveys, sums
+        arrays = {name: table[name][0].values for name in table.column_names[1:]}
         if dates:
             column, (present, spans) = dates
             spans = {way: Span(np.reshape(years, (-1, 4)), *rest) for way, (years, *rest) in spans.items()}
             dates = column, (present, spans)
-        groups = pa.table({name: table[name][0].values for name in table.column_names[1:]})
-        return cls(
-            Surveys(size, dates, (group_column, groups) if group_column else None),
-            np.array(leading),
-            list(map(np.array, documents)),
-            list(map(np.array, tokens)),
-            {int(topic): shown for topic, shown in typical.items()},
-        )
+        groups = None
+        if group_column:
+            groups = group_column, pa.table({name: arrays[name] for name in ("values", "counts")})
+        shares = [
+            ShareSums(
+                *(arrays[f"{axis}/{number}"].to_numpy().reshape(shape) for number, shape in enumerate(own))
+            )
+            for axis, own in enumerate(shapes)
+        ]
+        shown = {int(topic): documents for topic, documents in typical.items()}
+        return cls(Surveys(size, dates, groups), np.array(leading), shares, shown)
 
 
 def digest_key(model: str | None, wanted: Reporting, has_excerpts: bool) -> str:
     """`model` is an edited fingerprint, which leaves out the names."""
     columns = wanted.time_column, wanted.date_order, wanted.group_column
-    return fingerprint(__version__, model, columns, has_excerpts)
+    return fingerprint(__version__, _LAYOUT, model, columns, has_excerpts)
 
 
 class Rows:
@@ -131,18 +137,14 @@ class Rows:
         typical = typical_documents(
             self._client, paths, self._excerpts, sums.candidates, self.about(axes), self._shown
         )
-        return Digest(surveys, sums.leading, sums.documents, sums.tokens, typical)
+        return Digest(surveys, sums.leading, sums.shares, typical)
 
     def _joined(self, before: Digest, tonight: Digest) -> Digest:
         added = len(tonight.leading) - len(before.leading)
         return Digest(
             tonight.surveys,
             np.pad(before.leading, (0, added)) + tonight.leading,
-            [old + new for old, new in zip(before.documents, tonight.documents, strict=True)],
-            [
-                np.pad(old, [(0, 0), (0, added)]) + new
-                for old, new in zip(before.tokens, tonight.tokens, strict=True)
-            ],
+            [old.plus(new) for old, new in zip(before.shares, tonight.shares, strict=True)],
             {
                 topic: most_typical(
                     before.typical.get(topic, []) + tonight.typical.get(topic, []), self._shown
@@ -157,14 +159,8 @@ def _regrouped(digest: Digest, old: Sequence[Any], new: Sequence[Any]) -> Digest
     places = [axis.numbers_of(earlier) for axis, earlier in zip(new, old, strict=True)]
     if any(each is None for each in places):
         return None
-
-    def moved(sums: list[np.ndarray]) -> list[np.ndarray]:
-        totals = [
-            np.zeros((len(axis) + 1, *each.shape[1:]), each.dtype)
-            for axis, each in zip(new, sums, strict=True)
-        ]
-        for total, numbers, each in zip(totals, places, sums, strict=True):
-            np.add.at(total, numbers, each)
-        return totals
-
-    return digest._replace(documents=moved(digest.documents), tokens=moved(digest.tokens))
+    moved = [
+        sums.moved(numbers, len(axis) + 1)
+        for sums, numbers, axis in zip(digest.shares, places, new, strict=True)
+    ]
+    return digest._replace(shares=moved)

@@ -1,16 +1,18 @@
 """The pass over every document's mixture: sums by period and by group, and the most typical documents."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 from distributed import Client
+from scipy.sparse import csr_array
 from upath import UPath
 
 from gibbsflow._cluster.partitions import map_reduce
 from gibbsflow._errors import InputError
 from gibbsflow._report.axes import Axis
+from gibbsflow._report.shares import ShareSums
 from gibbsflow._store.files import read_table
 
 _CANDIDATE = np.dtype([("topic", "i4"), ("score", "f8"), ("part", "i4"), ("row", "i4"), ("weight", "f4")])
@@ -28,10 +30,8 @@ class SumRequest(NamedTuple):
 class Sums(NamedTuple):
     leading: np.ndarray
     """(topics,) The documents in which each topic is the largest."""
-    documents: list[np.ndarray]
-    """For each axis, (places + 1,). The last is for documents that have no place."""
-    tokens: list[np.ndarray]
-    """For each axis, (places + 1, topics)."""
+    shares: list[ShareSums]
+    """For each axis."""
     candidates: np.ndarray
     """By topic, and then best first."""
 
@@ -44,7 +44,8 @@ def sum_mixtures(client: Client | None, parts: Sequence[tuple[UPath, int]], requ
 
 def sum_part(path: UPath, documents: int, number: int, request: SumRequest) -> Sums:
     size = request.topics
-    table = read_table(path, list({"tokens", "topics", "weights", *(axis.column for axis in request.axes)}))
+    placing = {name for axis in request.axes for name in ("id", axis.column)}
+    table = read_table(path, list({"tokens", "topics", "weights", *placing}))
     lists, lengths = table["topics"].combine_chunks(), table["tokens"].to_numpy()
     topics, weights = lists.flatten().to_numpy(), table["weights"].combine_chunks().flatten().to_numpy()
     if len(table) != documents or topics.view(np.uint32).max(initial=0) >= size:
@@ -54,16 +55,13 @@ def sum_part(path: UPath, documents: int, number: int, request: SumRequest) -> S
     sums = Sums(
         np.bincount(topics[lists.offsets.to_numpy()[:-1][lengths > 0]], minlength=size),
         [],
-        [],
         _candidates(topics, tokens / (lengths[rows] + request.short), rows, weights, request),
     )
     sums.candidates["part"] = number
     for axis in request.axes:
-        places, count = axis.numbers(table[axis.column].combine_chunks()).astype(np.int64), len(axis) + 1
-        sums.documents.append(np.bincount(places, minlength=count))
-        sums.tokens.append(
-            np.bincount(places[rows] * size + topics, tokens, count * size).reshape(count, size)
-        )
+        counts = csr_array((tokens, topics, lists.offsets.to_numpy()), (documents, size), float)
+        places = axis.numbers(table[axis.column].combine_chunks())
+        sums.shares.append(ShareSums.of(counts, table["id"].combine_chunks(), places, len(axis) + 1))
     return sums
 
 
@@ -89,10 +87,9 @@ def _best(found: np.ndarray, most: int) -> np.ndarray:
 
 
 def merge_sums(most: int, sums: list[Sums]) -> Sums:
-    leading, documents, tokens, candidates = zip(*sums, strict=True)
+    leading, shares, candidates = zip(*sums, strict=True)
     return Sums(
         np.sum(leading, axis=0),
-        [np.sum(each, axis=0) for each in zip(*documents, strict=True)],
-        [np.sum(each, axis=0) for each in zip(*tokens, strict=True)],
+        [reduce(ShareSums.plus, each) for each in zip(*shares, strict=True)],
         _best(np.concatenate(candidates), most),
     )

@@ -30,7 +30,11 @@ const percent = d3.format(topics.length > 3000 ? ".3%" : topics.length > 150 ? "
 const axisPercent = d3.format(".3~p");
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const clip = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
-const isolate = (text) => `\u2068${text}\u2069`; // Keeps right-to-left text from reordering its neighbours.
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/u;
+// Keeps right-to-left text from reordering its neighbours.
+const isolate = (text) => (RIGHT_TO_LEFT.test(text) ? `\u2068${text}\u2069` : text);
+const topicTitle = (topic) => `Topic ${topic.number}: ${isolate(topic.label)}`;
+const topicName = (topic) => `${topic.number}: ${topic.label}`;
 const address = (topic) => `#topic-${topic.number}`;
 
 /** h("a.link", {href}, ...children). Attributes named on… are listeners; empty children are skipped. */
@@ -114,9 +118,10 @@ function pager(name, container, draw, step) {
 /**
  * A table of topics. A column is {id, title, cell, key, kind, help}. `show(rows, usual)` sorts by the column
  * that the reader chose, or else by the one whose id is `usual`, or else leaves the rows in their order.
+ * `listed()` gives them all in that order, and `visible()` those that the reader has paged to.
  */
 function topicTable(columns, onrow = () => ({})) {
-  let shown;
+  let shown, listed;
   const body = h("tbody");
   const cells = (topic) => columns.map(({ kind, cell }) => h("td", { class: kind }, cell(topic)));
   const pages = pager(
@@ -143,7 +148,14 @@ function topicTable(columns, onrow = () => ({})) {
     const sign = choices.has("ascending") ? 1 : -1;
     heads.forEach((each) => each.removeAttribute("aria-sort"));
     heads[place]?.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-    pages.show(place < 0 ? rows : d3.sort(rows, (topic) => sign * columns[place].key(topic)));
+    listed = place < 0 ? rows : d3.sort(rows, (topic) => sign * columns[place].key(topic));
+    pages.show(listed);
   }
-  return { table: h("table", h("thead", h("tr", heads)), body), more: pages.button, show };
+  return {
+    table: h("table", h("thead", h("tr", heads)), body),
+    more: pages.button,
+    show,
+    listed: () => listed,
+    visible: () => listed.slice(0, body.childElementCount),
+  };
 }

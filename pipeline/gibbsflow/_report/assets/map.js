@@ -57,8 +57,7 @@ function layOut(width, height) {
   return nodes;
 }
 
-function drawMap(width) {
-  const height = Math.max(430, Math.min(1.22 * width, innerHeight - 190));
+function drawMap(width, height = Math.max(430, Math.min(1.22 * width, innerHeight - 190))) {
   const nodes = layOut(width, height);
   const nodeOf = new Map(nodes.map((node) => [node.topic.number, node]));
   const links = nodes.flatMap((from) =>
@@ -141,7 +140,17 @@ function topicMap() {
   const box = chart((width) => paint(drawMap(width)));
   const about = "Topics that share words lie close and have one colour. Area is share.";
   const some = mapped.length < topics.length ? ` It shows the ${count(mapped.length)} largest.` : "";
-  const element = card("Map", about + some, box);
+  const save = saveButtons("map", () => ({
+    title: "Map of the topics",
+    caption: about + some,
+    draw: (width) => drawMap(width, 0.8 * width),
+    rows: () =>
+      mapped.map((topic) => {
+        const [x, y] = topic.place;
+        return { ...topicColumns(topic), share: topic.share, x, y, family: topic.family };
+      }),
+  }));
+  const element = card("Map", about + some, box, save);
   element.classList.add("map");
   const light = (chosen) => {
     lit = chosen && new Set(chosen);

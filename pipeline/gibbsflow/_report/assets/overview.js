@@ -76,7 +76,7 @@ function overview() {
     const point = () => map.light([topic]);
     return { onmouseenter: point, onfocusin: point, onmouseleave: rest, onfocusout: rest };
   };
-  const { table, more, show } = topicTable(columns, onrow);
+  const { table, more, show, listed, visible } = topicTable(columns, onrow);
   const status = h("span.note", { role: "status" });
   const flagged = topics.filter((topic) => topic.flags.length);
   const onlyFlagged = h("input", {
@@ -113,9 +113,23 @@ function overview() {
   update();
   const toggle =
     flagged.length > 0 && h("label.note", onlyFlagged, ` Only the ${count(flagged.length)} flagged`);
+  const asBar = (topic) => ({ name: topicName(topic), value: topic.share, colour: topic.colour });
+  const save = saveButtons("topics", () => ({
+    title: "Topics",
+    caption: `Each topic’s share of all tokens, for ${count(visible().length)} of ${plural(topics.length, "topic")}.`,
+    draw: (width) => drawBars(visible().map(asBar), width, "Share of the tokens", axisPercent),
+    rows: () =>
+      listed().map((topic) => ({
+        ...topicColumns(topic),
+        share: topic.share,
+        exclusivity: topic.exclusivity,
+        flags: topic.flags.join(" "),
+        words: topic.top.join(" "),
+      })),
+  }));
   return h(
     "div.overview",
-    h("section.card.list", h("div.toolbar", input, toggle, status), table, more),
+    h("section.card.list", h("div.toolbar", input, toggle, status), table, more, save),
     map.element,
   );
 }

@@ -46,7 +46,9 @@ function curve(name, title, about, format, zero = false) {
         ),
       ],
     });
-  return points.length > 0 && card(title, about, chart(draw));
+  const rows = () => points.map(([iteration, value]) => ({ iteration, [name]: value }));
+  const save = saveButtons(name.replaceAll("_", "-"), () => ({ title, caption: about, draw, rows }));
+  return points.length > 0 && card(title, about, chart(draw), save);
 }
 
 /** Compares the last two fifths of the run, each by its mean, since single iterations are noisy. */
@@ -84,9 +86,13 @@ function droppedCard() {
       h("span.track", bar(tokens / all, place ? ".whole" : "")),
       h("span.value", count(tokens)),
     );
+  const [title, caption] = ["What was dropped", "The input’s tokens, by what became of them."];
+  const asBar = ([name, value], place) => ({ name, value, colour: place ? NO_FAMILY : FAMILIES[0] });
+  const draw = (width) => drawBars(fates.map(asBar), width, "Tokens", brief);
+  const rows = () => fates.map(([fate, tokens]) => ({ fate, tokens }));
   return card(
-    "What was dropped",
-    "The input’s tokens, by what became of them.",
+    title,
+    caption,
     h("ol.bars.fates", fates.map(row)),
     pairs([
       ["Documents read", count(read)],
@@ -99,6 +105,7 @@ function droppedCard() {
       time && ["Without a usable date", count(time.without)],
       group && ["Without a group", count(group.without)],
     ]),
+    saveButtons("dropped", () => ({ title, caption, draw, rows })),
   );
 }
 
@@ -112,7 +119,10 @@ function cleaningCards() {
   );
   const text = pairs([
     ["Language", named.join(", ") || "Not looked for"],
-    ["Stripped", stripped.length ? `${percent(d3.sum(stripped, (each) => each.bytes) / read)} of the text` : "Nothing"],
+    [
+      "Stripped",
+      stripped.length ? `${percent(d3.sum(stripped, (each) => each.bytes) / read)} of the text` : "Nothing",
+    ],
     ...stripped.map((each) => [
       h("code", each.kind),
       `${percent(each.bytes / read)}, in ${plural(each.documents, "document")}`,

@@ -43,14 +43,35 @@ const smoothing = filled.map((at) => {
 });
 
 function series(topic) {
-  const shares = filled.map((period) => time.perMillion[topic.number][period.place] / 1e6);
-  return (topic.series ??= filled.map((period, at) => ({
+  if (topic.series) return topic.series;
+  const estimates = filled.map((period) => estimate(time, topic, period.place));
+  return (topic.series = filled.map((period, at) => ({
     ...period,
+    ...estimates[at],
     topic,
-    share: shares[at],
-    smooth: d3.sum(smoothing[at], ([index, weight]) => weight * shares[index]),
+    smooth: d3.sum(smoothing[at], ([index, weight]) => weight * estimates[index].share),
   })));
 }
+
+/** A period in a CSV file. It runs from `start` to just before `end`. */
+function periodColumns(period) {
+  const moment = d3.utcFormat(["minute", "hour"].includes(time.unit) ? "%Y-%m-%d %H:%M" : "%Y-%m-%d");
+  const [start, end] = [period.start, period.end].map((edge) => (dated ? moment(edge) : edge));
+  return { period: periodName(period), start, end, documents: period.documents, tokens: period.tokens };
+}
+
+const trendRows = (topic) =>
+  series(topic).map((point) => {
+    const { share, low, high, smooth } = point;
+    return {
+      ...topicColumns(topic),
+      ...periodColumns(point),
+      share,
+      low,
+      high,
+      smoothed: +smooth.toFixed(6),
+    };
+  });
 
 /**
  * Points for a line or an area through a topic's series. Each `stretch` of periods with text is a shape of
@@ -108,57 +129,77 @@ function sparkline(topic) {
   return svg.node();
 }
 
-const trendChart = (topic, height) =>
-  chart((width) =>
-    plot({
-      width,
-      height,
-      marginLeft: 36,
-      marginRight: 6,
-      marginTop: 10,
-      x: timeAxis(width),
-      y: {
-        label: null,
-        grid: true,
-        ticks: height / 55,
-        tickSize: 0,
-        tickFormat: axisPercent,
-        domain: [0, d3.max(series(topic), (p) => p.share) || 0.01],
-      },
-      ariaLabel: `Share of topic ${topic.number} over time. ${peaks(topic)}`,
-      marks: [
-        Plot.rectY(series(topic), {
-          x1: "left",
-          x2: "right",
-          y: "share",
-          fill: topic.colour,
-          fillOpacity: smoothed ? 0.28 : 0.8,
-          inset: width / periods.length > 4 ? 0.5 : 0,
-        }),
-        smoothed
-          ? Plot.line(outline(series(topic)), {
-              x: "x",
-              z: "stretch",
-              y: "smooth",
-              stroke: topic.colour,
-              strokeWidth: 2,
-              curve: "monotone-x",
-            })
-          : null,
-        Plot.ruleY([0], { stroke: "var(--faint)" }),
-        Plot.tip(
-          series(topic),
-          Plot.pointerX({
-            ...TIP,
-            x: "middle",
-            y: "share",
-            title: (p) =>
-              `${periodName(p)}\n${percent(p.share)} of the tokens\nin ${plural(p.documents, "document")}`,
-          }),
-        ),
-      ],
-    }),
-  );
+function drawTrend(topic, width, height) {
+  const points = series(topic);
+  const barWidth = width / periods.length;
+  // A period of few documents has a huge interval, which is cut off so as not to flatten all the bars.
+  const highest = d3.max(points, (p) => p.share) || 0.01;
+  const top = Math.min(1.5 * highest, d3.max(points, (p) => p.high) ?? highest);
+  const tip = (p) =>
+    `${periodName(p)}\n${percent(p.share)} of the tokens\n${intervalText(p)}\nin ${plural(p.documents, "document")}`;
+  return plot({
+    width,
+    height,
+    marginLeft: 36,
+    marginRight: 6,
+    marginTop: 10,
+    x: timeAxis(width),
+    y: {
+      label: null,
+      grid: true,
+      ticks: height / 55,
+      tickSize: 0,
+      tickFormat: axisPercent,
+      domain: [0, top],
+    },
+    ariaLabel: `Share of topic ${topic.number} over time. ${peaks(topic)}`,
+    marks: [
+      Plot.rectY(points, {
+        x1: "left",
+        x2: "right",
+        y: "share",
+        fill: topic.colour,
+        fillOpacity: smoothed ? 0.28 : 0.6,
+        inset: barWidth > 4 ? 0.5 : 0,
+      }),
+      Plot.ruleX(points, {
+        className: "intervals",
+        x: "middle",
+        y1: "low",
+        y2: (p) => Math.min(p.high, top),
+        stroke: "var(--ink)",
+        strokeOpacity: smoothed ? 0.4 : 0.9,
+        strokeWidth: Math.min(1.2, barWidth / 5),
+      }),
+      smoothed
+        ? Plot.line(outline(points), {
+            x: "x",
+            z: "stretch",
+            y: "smooth",
+            stroke: topic.colour,
+            strokeWidth: 2,
+            curve: "monotone-x",
+          })
+        : null,
+      Plot.ruleY([0], { stroke: "var(--faint)" }),
+      Plot.tip(points, Plot.pointerX({ ...TIP, x: "middle", y: "share", title: tip })),
+    ],
+  });
+}
+
+const TREND_KEY =
+  "Bars are the share of each period’s tokens, and thin lines their intervals, which may be cut off at the top." +
+  (smoothed ? " The thick line is smoothed." : "");
+
+const trendChart = (topic, height) => [
+  chart((width) => drawTrend(topic, width, height)),
+  saveButtons(`topic-${topic.number}-over-time`, () => ({
+    title: topicTitle(topic),
+    caption: `${TREND_KEY} ${note(datesNote()).textContent}${ASSUMED}`,
+    draw: (width) => drawTrend(topic, width, 260),
+    rows: () => trendRows(topic),
+  })),
+];
 
 /** Where a band has the most room for a text, which may cross a narrow gap but not lie in one. */
 function roomFor(text, band, x) {
@@ -254,6 +295,37 @@ function datesNote() {
   ];
 }
 
+function sizesCard() {
+  const [title, caption] = ["Documents in each period", "A period with few documents gives a noisy share."];
+  const draw = (width) =>
+    plot({
+      width,
+      height: 130,
+      marginRight: 4,
+      x: timeAxis(width),
+      y: { label: null, grid: true, ticks: 3, tickSize: 0, tickFormat: "~s" },
+      ariaLabel: title,
+      marks: [
+        Plot.rectY(periods, {
+          x1: "left",
+          x2: "right",
+          y: "documents",
+          fill: "var(--faint)",
+          inset: width / periods.length > 4 ? 0.5 : 0,
+          title: (p) => `${periodName(p)}: ${plural(p.documents, "document")}`,
+          tip: TIP,
+        }),
+      ],
+    });
+  const rows = () => periods.map(periodColumns);
+  return card(
+    title,
+    caption,
+    chart(draw),
+    saveButtons("documents-over-time", () => ({ title, caption, draw, rows })),
+  );
+}
+
 function overTime() {
   if (!filled.length)
     return card("Topics over time", ["No document has both words and a date. ", datesNote()]);
@@ -297,54 +369,30 @@ function overTime() {
     svg.querySelectorAll("a").forEach((link) => link.setAttribute("tabindex", -1)); // The legend has them.
     return svg;
   });
-  const sizes = chart((width) =>
-    plot({
-      width,
-      height: 130,
-      marginRight: 4,
-      x: timeAxis(width),
-      y: { label: null, grid: true, ticks: 3, tickSize: 0, tickFormat: "~s" },
-      ariaLabel: "Documents in each period",
-      marks: [
-        Plot.rectY(periods, {
-          x1: "left",
-          x2: "right",
-          y: "documents",
-          fill: "var(--faint)",
-          inset: width / periods.length > 4 ? 0.5 : 0,
-          title: (p) => `${periodName(p)}: ${plural(p.documents, "document")}`,
-          tip: TIP,
-        }),
-      ],
-    }),
-  );
+  const stacked =
+    (shown.length < topics.length ? `The ${shown.length} largest topics’ shares` : "Each topic’s share") +
+    ` of the tokens${smoothed ? ", smoothed" : ""}. `;
+  const save = saveButtons("topics-over-time", () => ({
+    title: "Topics over time",
+    caption:
+      `${stacked}${note(datesNote()).textContent}` +
+      `From the top: ${d3.reverse(shown).map(topicName).map(isolate).join("; ")}.`,
+    draw: (width) => drawBands(shown, width),
+    rows: () => shown.flatMap(trendRows),
+  }));
   return [
-    card(
-      "Topics over time",
-      [
-        `${shown.length < topics.length ? `The ${shown.length} largest topics’ shares` : "Each topic’s share"} of the tokens${smoothed ? ", smoothed" : ""}. `,
-        datesNote(),
-      ],
-      bands,
-      note("The bands, from the top:"),
-      legend,
-    ),
+    card("Topics over time", [stacked, datesNote()], bands, note("The bands, from the top:"), legend, save),
     h(
       "section.card",
       h(
         "div.toolbar",
-        h(
-          "div",
-          h("h3", "Topic by topic"),
-          note(
-            `Bars are the share of each period’s tokens${smoothed ? ", and lines are smoothed" : ""}. Each chart has its own scale.`,
-          ),
-        ),
+        h("div", h("h3", "Topic by topic"), note(`${TREND_KEY} Each chart has its own scale.`)),
         select,
       ),
+      assumptions(time),
       grid,
       pages.button,
     ),
-    card("Documents in each period", "A period with few documents gives a noisy share.", sizes),
+    sizesCard(),
   ];
 }

@@ -3,6 +3,7 @@
 function wordsCard(topic) {
   const list = h("ol.bars.words");
   const shown = h("output");
+  let best;
   const slider = h("input", {
     type: "range",
     min: 0,
@@ -23,7 +24,7 @@ function wordsCard(topic) {
       total: totals[id],
     }));
     const score = ({ inside, total }) => Math.log(inside + run.beta) - (1 - relevance) * Math.log(total);
-    const best = d3.sort(all, (each) => -score(each)).slice(0, data.wordsShown);
+    best = d3.sort(all, (each) => -score(each)).slice(0, data.wordsShown);
     const most = Math.min(
       d3.max(best, (each) => each.total),
       1.4 * d3.max(best, (each) => each.inside),
@@ -45,10 +46,27 @@ function wordsCard(topic) {
   }
   draw();
   const key = [h("span.swatch"), "in this topic", h("span.swatch.whole"), "in all topics"];
-  return card("Words", key, h("div.slider.note", "Distinctive", slider, "Frequent", shown), list);
+  const bars = () =>
+    best.map(({ word, inside, total }) => ({
+      name: word,
+      value: inside,
+      whole: total,
+      colour: topic.colour,
+    }));
+  const save = saveButtons(`topic-${topic.number}-words`, () => ({
+    title: topicTitle(topic),
+    caption: `Each word’s uses in this topic and, in grey, in all topics. By relevance, at ${shown.value}.`,
+    draw: (width) => drawBars(bars(), width, "Uses", ",~f"),
+    rows: () =>
+      best.map(({ word, inside, total }) => ({
+        ...topicColumns(topic),
+        word,
+        count: inside,
+        corpus_count: total,
+      })),
+  }));
+  return card("Words", key, h("div.slider.note", "Distinctive", slider, "Frequent", shown), list, save);
 }
-
-const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/u;
 
 /** By most of the letters, apart from links and @names. The browser's own rule goes by the first letter. */
 function direction(text) {
@@ -108,7 +126,12 @@ function topicPage(topic) {
   const trend =
     hasTrends &&
     topic.share > 0 &&
-    card("Over time", `Its share of each period’s tokens. ${peaks(topic)}`, trendChart(topic, 170));
+    card(
+      "Over time",
+      `Its share of each period’s tokens. ${peaks(topic)} Thin lines are intervals.`,
+      trendChart(topic, 170),
+      assumptions(time),
+    );
   return h(
     "div.topic",
     tint(topic),
@@ -130,7 +153,7 @@ function topicPage(topic) {
       groups.length > 0 &&
         card(
           "By group",
-          ["Its share of the tokens for each ", h("bdi.column", group.column), "."],
+          ["Its share of the tokens for each ", h("bdi.column", group.column), ", with its interval."],
           groupBars(topic),
         ),
     ),
