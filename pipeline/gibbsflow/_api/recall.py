@@ -10,11 +10,11 @@ from gibbsflow._errors import InputError
 from gibbsflow._logs import logger
 from gibbsflow._preparing.prepare import plan
 from gibbsflow._readers.columns import loosely
-from gibbsflow._report.axes import kept_columns
 from gibbsflow._report.choices import COLUMN_SETTINGS
 from gibbsflow._settings.reading import PREPARE_GROUPS
 from gibbsflow._settings.report import Reporting
 from gibbsflow._steering.naming import Naming, spelled
+from gibbsflow._store.files import kept_columns
 from gibbsflow._store.manifests import CorpusManifest, RecordedSettings
 from gibbsflow._store.publish import existing
 from gibbsflow._version import __version__

@@ -12,17 +12,11 @@ from gibbsflow._readers.columns import loosely
 from gibbsflow._report.groups import Groups, find_groups, merge_groups, survey_groups
 from gibbsflow._report.periods import Periods, Survey, find_periods, merge_spans, survey_periods
 from gibbsflow._settings.report import Reporting
-from gibbsflow._store.files import read_schema
+from gibbsflow._store.files import kept_columns
 
 Axis = Periods | Groups
 
-_OWN_COLUMNS = {"words", "tokens", "top_topic", "name", "topics", "weights"}
 _MOST_PERIODS, _FEWEST_PERIODS, _DOCUMENTS_A_PERIOD = 130, 32, 20
-
-
-def kept_columns(part: UPath) -> dict[str, pa.Field]:
-    """The id and the kept columns of a part file of a corpus or of a model."""
-    return {field.name: field for field in read_schema(part) if field.name not in _OWN_COLUMNS}
 
 
 class Surveys(NamedTuple):

@@ -11,13 +11,13 @@ from distributed import Client
 from upath import UPath
 
 from gibbsflow._errors import InputError
-from gibbsflow._report.axes import Axis, Surveys, kept_columns
+from gibbsflow._report.axes import Axis, Surveys
 from gibbsflow._report.mixtures import SumRequest, sum_mixtures
 from gibbsflow._report.periods import Span
 from gibbsflow._report.shares import ShareSums
 from gibbsflow._report.typical import ShownDocument, most_typical, typical_documents
 from gibbsflow._settings.report import Reporting
-from gibbsflow._store.files import fingerprint, read_table, write_table
+from gibbsflow._store.files import fingerprint, kept_columns, read_table, write_table
 from gibbsflow._store.manifests import PartEntry
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import publish_file

@@ -11,7 +11,7 @@ from upath import UPath
 
 from gibbsflow._cluster.connect import connect
 from gibbsflow._errors import InputError
-from gibbsflow._report.axes import Axis, Surveys, kept_columns
+from gibbsflow._report.axes import Axis, Surveys
 from gibbsflow._report.choices import inherited, log_inherited, to_remember
 from gibbsflow._report.contents import gather
 from gibbsflow._report.digest import Digest, digest_key
@@ -21,7 +21,7 @@ from gibbsflow._report.typical import find_corpus
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.report import Excerpts, Reporting
 from gibbsflow._store.corpus import Part, StoredCorpus
-from gibbsflow._store.files import fingerprint
+from gibbsflow._store.files import fingerprint, kept_columns
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import publish_file
 from gibbsflow._version import __version__

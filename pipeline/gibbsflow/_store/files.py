@@ -15,6 +15,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._locations import OBJECT_STORES
 from gibbsflow._outages import reporting_outages
 
+_OWN_COLUMNS = {"words", "tokens", "top_topic", "name", "topics", "weights"}
 _SMALL_FILE = 1 << 20
 """So many bytes are fetched in one read. Arrow would fetch the last 64 KiB, and then the columns again."""
 
@@ -54,6 +55,11 @@ def read_table(path: UPath, columns: Sequence[str] | None = None) -> pa.Table:
 def read_schema(path: UPath) -> pa.Schema:
     with reporting_damage(path), path.open("rb") as file:
         return pq.read_schema(file)
+
+
+def kept_columns(part: UPath) -> dict[str, pa.Field]:
+    """The id and the kept columns of a part file of a corpus or of a model."""
+    return {field.name: field for field in read_schema(part) if field.name not in _OWN_COLUMNS}
 
 
 def write_table(path: UPath, table: pa.Table, **options: Any) -> None:

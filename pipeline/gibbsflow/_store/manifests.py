@@ -210,6 +210,33 @@ class StoredPriors(_Fields):
         return Priors(np.array(self.alpha), self.beta)
 
 
+class Coding(_Fields):
+    """What one variable of a formula learned from the documents that it was fitted to."""
+
+    levels: Annotated[list[str], Field(min_length=2)] | None = None
+    """Of a factor, with the reference first."""
+    knots: Annotated[list[float], Field(min_length=2)] | None = None
+    """Of a spline, with both ends."""
+    center: float = 0.0
+    scale: Annotated[float, Field(gt=0)] = 1.0
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.levels and len(set(self.levels)) < len(self.levels):
+            raise ValueError("a level is repeated")
+        if self.knots and not (np.diff(self.knots) > 0).all():
+            raise ValueError("the knots do not ascend")
+        return self
+
+
+class StoredDesign(_Fields):
+    """A formula, and all that is needed to treat new rows as those that it was fitted to."""
+
+    formula: str
+    codings: dict[str, Coding]
+    """By the variable, as the formula spells it."""
+
+
 class AssignmentsFile(NamedTuple):
     """A file of `assignments/`: the number of its first document, and how many it holds."""
 

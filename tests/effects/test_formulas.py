@@ -1,0 +1,165 @@
+"""Formulas: formulaic's own matrices, from any partitions, and never any code."""
+
+from datetime import date, datetime
+
+import formulaic
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from gibbsflow import InputError
+from gibbsflow._formulas.design import Design, complete_rows
+from gibbsflow._formulas.fitting import fit_design, fit_to_table
+from gibbsflow._formulas.formula import columns_of
+from gibbsflow._store.manifests import StoredDesign
+
+
+def people(rows=300):
+    random = np.random.default_rng(0)
+    return pa.table(
+        {
+            "party": random.choice(["left", "right", "green"], rows),
+            "sex": random.choice(["f", "m"], rows),
+            "year": random.integers(1990, 2020, rows),
+            "wave": random.choice([2, 9, 10], rows),
+            "net income": random.lognormal(size=rows),
+            "x": random.normal(size=rows),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "party + bs(year, df=5)",
+        "~ party * sex * x",
+        "party:sex",
+        "party / x",
+        "bs(x, df=6, degree=2):sex + C(wave)",
+        "bs(year, knots=[2000, 2010])",
+        "log(`net income`) + `net income` + I(x ** 2) + np.sqrt(year - 1980)",
+        "center(year) * scale(x)",
+        "I(year > 2000) + I(party != 'left')",
+    ],
+)
+def test_a_design_is_formulaics_own(formula):
+    table = people()
+    design, expected = fit_to_table(formula, table), formulaic.model_matrix(formula, table.to_pandas())
+    assert design.terms == tuple(expected.columns)
+    np.testing.assert_allclose(design.matrix(table), expected.to_numpy(float), atol=1e-10)
+
+
+def test_partitions_change_nothing_even_with_more_values_than_bins():
+    table, formula = people(90_000), "party + s(x) + scale(`net income`)"
+    design = fit_to_table(formula, table)
+    cuts = [(0, 7), (7, 0), (7, 70_000), (70_007, None)]
+    assert fit_design(None, formula, table.slice, cuts) == design
+    assert fit_design(None, formula, table.slice, cuts[::-1]) == design
+    codings = design.stored.codings
+    assert codings["s(x)"].knots == pytest.approx(np.quantile(table["x"], np.linspace(0, 1, 9)), abs=1e-4)
+    assert codings["scale(`net income`)"].center == pytest.approx(np.mean(table["net income"].to_numpy()))
+
+    stored = Design(StoredDesign.model_validate_json(design.stored.model_dump_json()))
+    assert np.array_equal(stored.matrix(table[5:6]), design.matrix(table[:50])[5:6])
+    assert stored.matrix(table[:0]).shape == (0, 14)
+
+
+def test_later_rows_may_be_missing_unknown_out_of_range_or_of_another_type():
+    design = fit_to_table("C(party, 'right') + C(wave) + bs(year, df=4) + log(`net income`)", people())
+    assert design.terms[1:5] == (
+        "C(party, 'right')[T.green]",
+        "C(party, 'right')[T.left]",
+        "C(wave)[T.9]",
+        "C(wave)[T.10]",
+    )
+    later = {
+        "party": pa.array(["left", "left", "pirate", None, "left"]).dictionary_encode(),
+        "wave": [9.0] * 5,
+        "year": ["2019", "2050", "2000", "2000", "2000"],
+        "net income": [1, 1, 1, 1, 0],
+    }
+    matrix = design.matrix(pa.table(later))
+    assert complete_rows(matrix).tolist() == [True, True, False, False, False]
+    assert matrix[0].tolist() == matrix[1].tolist() == [1, 0, 1, 1, 0, 0, 0, 0, 1, 0]
+    assert np.isnan(matrix).sum(axis=1).tolist() == [0, 0, 2, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([date(2020, 1, 1), date(2020, 7, 2), None], [2020, 2020.5, np.nan]),
+        ([datetime(2020, 1, 1), datetime(2020, 7, 2, 1), None], [2020, 2020.5, np.nan]),
+        (["2020-01-01", "2020-07-02T01:00:00Z", "NA"], [2020, 2020.5, np.nan]),
+        ([True, False, None], [1, 0, np.nan]),
+        (["TRUE", "false", ""], [1, 0, np.nan]),
+        (["3", " .5", "NA", "Inf"], [3, 0.5, np.nan, np.nan]),
+        ([1.5, 2, np.inf, np.nan], [1.5, 2, np.nan, np.nan]),
+    ],
+)
+def test_dates_truth_values_and_numbers_in_text_are_numbers(values, expected):
+    table = pa.table({"a.b": values})
+    for formula in ("a.b", "I(a.b)"):
+        np.testing.assert_allclose(fit_to_table(formula, table).matrix(table)[:, 1], expected, atol=0.003)
+
+
+@pytest.mark.parametrize("values", [["1", "2"], ["01", "02"]])
+def test_codes_that_were_kept_as_text_are_levels(values):
+    assert fit_to_table("a", pa.table({"a": values * 3})).terms == ("Intercept", f"a[T.{values[1]}]")
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "open('{path}', 'w')",
+        "{{open('{path}', 'w')}}",
+        "log(__import__('pathlib').Path('{path}').touch())",
+        "np.save('{path}', x)",
+        "I(x.tofile('{path}'))",
+        "bs(x, df=open('{path}', 'w'))",
+        "C(x, Treatment(open('{path}', 'w')))",
+        "I([open('{path}', 'w') for _ in x])",
+        "I((lambda: open('{path}', 'w'))())",
+    ],
+)
+def test_a_formula_runs_no_code_whether_typed_or_stored(formula, tmp_path):
+    formula = formula.format(path=tmp_path / "made")
+    with pytest.raises(InputError, match="Cannot use the formula"):
+        fit_to_table(formula, people())
+    with pytest.raises(InputError, match="Cannot use the formula"):
+        Design(StoredDesign(formula=formula, codings={}))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_column_that_is_named_like_code_is_only_looked_up():
+    table = pa.table({"exit(3)": [1, 2, 4]})
+    assert columns_of("`exit(3)`") == ("exit(3)",)
+    assert fit_to_table("`exit(3)`", table).matrix(table)[:, 1].tolist() == [1, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("", "no column"),
+        ("1", "no column"),
+        ("y ~ x", "right-hand side"),
+        ("x - 1", "intercept"),
+        ("x +", "Cannot use"),
+        (".", "Cannot use"),
+        ("log(x", "Cannot use"),
+        ("2:x", "no column"),
+        ("I(x ^ 2)", r"\*\*"),
+        ("bs(x, df=2)", "df between"),
+        ("bs(x, knots=[99])", "must lie between"),
+        ("bs(wave, df=4)", "only 3 distinct"),
+        ("Party", "only 'party', 'sex'.*--keep-column"),
+        ("log(party)", "holds '"),
+        ("C(x)", "300 levels in 300 documents"),
+        ("C(party, 'whig')", "no such level"),
+        ("I(year > 0)", "in every document"),
+        ("x + log(-year)", r"log\(-year\) has one in 0"),
+        ("C(year) * bs(x, df=50)", "over 1,000 terms"),
+    ],
+)
+def test_a_formula_that_will_not_do_says_why(formula, message):
+    with pytest.raises(InputError, match=message):
+        fit_to_table(formula, people())
