@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gibbsflow._api.prepare import prepare
     from gibbsflow._api.report import report
     from gibbsflow._api.run import run
+    from gibbsflow._api.stability import stability
     from gibbsflow._api.train import train
     from gibbsflow._corpus.corpus import Corpus
     from gibbsflow._estimator.lda import LDA
@@ -40,6 +41,7 @@ __all__ = [
     "prepare",
     "report",
     "run",
+    "stability",
     "train",
 ]
 
@@ -56,6 +58,7 @@ _HOMES = {
     "prepare": "_api.prepare",
     "report": "_api.report",
     "run": "_api.run",
+    "stability": "_api.stability",
     "train": "_api.train",
 }
 

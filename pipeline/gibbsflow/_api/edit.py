@@ -25,5 +25,5 @@ def edit(model: Model | Location, output: Location | None = None, **settings: An
     opened = stored_model(model)
     place = opened.path if output is None else new_place(output, opened)
     with changing(place):
-        edited = edit_model(opened, place, Editing.take(settings))
+        edited = edit_model(opened.reopened(), place, Editing.take(settings))
     return Model(edited)

@@ -29,6 +29,6 @@ def report(
     A report that is made again keeps the settings that are not given. Give None to clear one.
     """
     refuse_unknown(settings, Reporting, Excerpts, also=REPORT_MACHINE)
-    opened = stored_model(model)
+    opened = stored_model(model).reopened()
     page = report_beside(opened.path) if output is None else locate(output)
     return plan(opened, page, settings).carry_out(client)

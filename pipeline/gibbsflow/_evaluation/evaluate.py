@@ -98,11 +98,25 @@ def _own_parts(model: StoredModel, corpus: StoredCorpus) -> tuple[list[Evaluated
         EvaluatedPart(partial(read_piece, stored, ["words"]), True, scored, stored) for stored in corpus.parts
     ]
     if corpus.test is not None:
-        parts += [
-            EvaluatedPart(partial(read_piece, stored, ["words"]), False, "all")
-            for stored in corpus.test.parts
-        ]
+        parts += _scored_parts(corpus.test)
     return parts, name
+
+
+def _scored_parts(corpus: StoredCorpus) -> list[EvaluatedPart]:
+    return [EvaluatedPart(partial(read_piece, stored, ["words"]), False, "all") for stored in corpus.parts]
+
+
+def common_perplexity(model: StoredModel, corpus: StoredCorpus, machine: Machine) -> float | None:
+    """On the corpus's test documents, or else on all of it. Each seed holds out other documents."""
+    calls = [(part, np.empty((0, 0))) for part in _scored_parts(corpus.test or corpus)]
+    with connect(machine) as connected:
+        sums = map_with_model(connected, machine, model, evaluate_part, calls, [corpus.path])
+    return _perplexity(sums)
+
+
+def _perplexity(sums: list[PartScores]) -> float | None:
+    logarithm = mean_log([each.score for each in sums])
+    return None if logarithm is None else math.exp(-logarithm)
 
 
 def _has_held_out(model: StoredModel, corpus: StoredCorpus) -> bool:
@@ -135,7 +149,6 @@ def _result(
     topics, quality = model.topics, topic_quality(model)
     live = np.array(["dead" not in flags for flags in quality["flags"].to_pylist()])
     documents = sum(each.documents for each in sums)
-    logarithm = mean_log([each.score for each in sums])
     together = sum((each.together for each in sums), np.zeros(1, np.int64))
     scores = coherence(grid, together, documents) if documents else {}
     columns = {
@@ -146,7 +159,7 @@ def _result(
     }
     listed = grid[live][grid[live] >= 0]
     return {
-        "perplexity": None if logarithm is None else math.exp(-logarithm),
+        "perplexity": _perplexity(sums),
         "perplexity_on": scored,
         "scored_tokens": sum(int(each.score[1]) for each in sums),
         "unknown_tokens": sum(each.unknown for each in sums),

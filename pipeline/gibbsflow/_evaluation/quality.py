@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from gibbsflow._evaluation.junk import find_junk
-from gibbsflow._evaluation.ranking import best_of_rows, row_means, row_numbers
+from gibbsflow._evaluation.ranking import best_of_rows, row_means, row_numbers, unit_rows
 from gibbsflow._steering.seeds import lost_seeds
 from gibbsflow._store.model import StoredModel
 
@@ -23,8 +23,8 @@ def topic_quality(model: StoredModel) -> pa.Table:
     totals, numbers = counts.sum(axis=1), model.mapping.numbers.astype(np.int32)
     compared = best_of_rows(counts, COMPARED_WORDS)
     top = best_of_rows(compared, TOP_WORDS)
-    dead = totals < DEAD_BELOW * totals.mean()
-    original = _duplicates(compared, totals, dead)
+    dead = _dead(totals)
+    original = _duplicates(compared, totals)
     junk, remedies = find_junk(model, top, _background(counts, totals))
     junk &= ~dead
     drifted = np.isin(numbers, list(lost_seeds(model)))
@@ -48,14 +48,19 @@ def _exclusivity(counts: csr_array, top: csr_array, totals: np.ndarray, beta: fl
     return row_means(top, (top.data + beta) * scales[row_numbers(top)] / everywhere[top.indices])
 
 
-def _duplicates(top: csr_array, totals: np.ndarray, dead: np.ndarray) -> np.ndarray:
+def _dead(totals: np.ndarray) -> np.ndarray:
+    return totals < DEAD_BELOW * totals.mean()
+
+
+def duplicates_of(counts: csr_array) -> np.ndarray:
+    """For each row of (topics, words), the row of a larger topic that it repeats, or -1."""
+    return _duplicates(best_of_rows(counts, COMPARED_WORDS), counts.sum(axis=1))
+
+
+def _duplicates(top: csr_array, totals: np.ndarray) -> np.ndarray:
     """For each live topic, the larger one that it repeats, or -1. Of equals, the first is the larger."""
-    rows, values = row_numbers(top), top.data.astype(float)
-    unit = csr_array(
-        (values / np.sqrt(np.bincount(rows, values**2))[rows], top.indices, top.indptr), top.shape
-    )
-    order = np.argsort(-totals, kind="stable")[: (~dead).sum()]
-    unit = unit[order]
+    order = np.argsort(-totals, kind="stable")[: (~_dead(totals)).sum()]
+    unit = unit_rows(top)[order]
     original = np.full(len(totals), -1, np.int32)
     by_word = unit.T.tocsr()
     for first in range(0, len(order), _TOPICS_AT_ONCE):

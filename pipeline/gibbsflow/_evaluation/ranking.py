@@ -19,6 +19,13 @@ def best_of_rows(matrix: csr_array, most: int, scores: np.ndarray | None = None)
     return csr_array((matrix.data[kept], matrix.indices[kept], starts), matrix.shape)
 
 
+def unit_rows(matrix: csr_array) -> csr_array:
+    """The rows at length 1, so that their products are cosines."""
+    rows, values = row_numbers(matrix), matrix.data.astype(float)
+    lengths = np.sqrt(np.bincount(rows, values**2))
+    return csr_array((values / lengths[rows], matrix.indices, matrix.indptr), matrix.shape)
+
+
 def row_means(matrix: csr_array, values: np.ndarray) -> np.ndarray:
     """Each row's mean of `values`, which has one for each entry. An empty row gets 0."""
     return np.bincount(row_numbers(matrix), values, matrix.shape[0]) / np.diff(matrix.indptr).clip(1)

@@ -21,9 +21,8 @@ def export_folder(model: StoredModel, output: UPath, format: str) -> Iterator[UP
     """Yield a folder to fill. It gains a manifest, and becomes `output`."""
     with publish(output, "export") as folder:
         yield folder
-        names = [
-            name if model.mapping.targets[topic] == topic else None for topic, name in enumerate(model.names)
-        ]
+        targets = model.mapping.targets
+        names = [name if targets[topic] == topic else None for topic, name in enumerate(model.names)]
         ExportManifest(format=format, model=model.origin, names=names).write(folder)
 
 

@@ -53,9 +53,8 @@ def _documents(model: StoredModel) -> Iterator[pa.Table]:
     for rows, dense in dense_batches(model):
         rest = rows.drop_columns(["id", "topics", "weights"])
         rest = rest.add_column(0, "id", plain_column(rows, "id", exact=True))
-        yield pa.table(
-            [*rest.columns, *map(pa.array, dense.T[numbers])], names=[*rest.column_names, *headings]
-        )
+        weights = map(pa.array, dense.T[numbers])
+        yield pa.table([*rest.columns, *weights], names=[*rest.column_names, *headings])
 
 
 def _write(path: UPath, tables: Iterable[pa.Table]) -> None:

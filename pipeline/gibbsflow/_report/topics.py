@@ -24,6 +24,7 @@ def describe_topics(model: StoredModel) -> dict[str, Any]:
     rows = relations.profiles(counts)
     columns = model.topics.select(["topic", "share", "alpha", "name", "moved"])
     topics = columns.rename_columns({"topic": "number"}).to_pylist()
+    stability = model.manifest.stability
     quality = topic_quality(model).drop_columns("topic").to_pylist()
     for topic, (ids, inside), judged, near in zip(
         topics, chosen, quality, relations.nearest(rows), strict=True
@@ -31,6 +32,7 @@ def describe_topics(model: StoredModel) -> dict[str, Any]:
         topic |= judged | {
             "words": np.searchsorted(used, ids).tolist(),
             "counts": inside.tolist(),
+            "stability": stability.scores.get(topic["number"]) if stability else None,
             "near": [(topics[row]["number"], overlap) for row, overlap in near],
         }
         topic |= {key: float(f"{value:.5g}") for key, value in topic.items() if isinstance(value, float)}

@@ -1,4 +1,4 @@
-"""How a model is judged, and which numbers of topics are compared."""
+"""How a model is judged, and which numbers of topics or how many seeds are compared."""
 
 from typing import Annotated, Any
 
@@ -33,3 +33,7 @@ class Candidates(Settings):
         if len(set(value)) < 2:
             raise ValueError("give at least two numbers of topics to compare, such as 10,20,40")
         return tuple(sorted(set(value)))
+
+
+class Repeating(Settings):
+    runs: int = Field(5, ge=1, le=1000, description="Further seeds to train and compare the model with.")

@@ -68,6 +68,9 @@ def _findings_that_hold(model: StoredModel, mapping: TopicMapping) -> dict[str, 
     if nights := model.manifest.nights:
         rising = [each for each in nights.rising if each.topic not in changed]
         findings["nights"] = nights.model_copy(update={"rising": rising})
+    if stability := model.manifest.stability:
+        scores = {topic: score for topic, score in stability.scores.items() if topic not in changed}
+        findings["stability"] = stability.model_copy(update={"scores": scores})
     return findings
 
 

@@ -363,6 +363,24 @@ class Edits(_Fields):
         return self.model_copy(update={"names": {topic: names[topic] or "" for topic in self.names}})
 
 
+class SeedRun(_Fields):
+    seed: NonNegativeInt
+    perplexity: float
+
+
+class Stability(_Fields):
+    """What `gibbsflow stability` found."""
+
+    runs: list[SeedRun] = Field(min_length=2)
+    """The first is the model itself."""
+    scores: dict[NonNegativeInt, float]
+    """By topic. One that was merged afterwards has none."""
+
+    @property
+    def best(self) -> SeedRun:
+        return min(self.runs, key=lambda run: run.perplexity)
+
+
 class ModelManifest(Manifest):
     """It has all the fields of a checkpoint's, which is how a model can go on for more iterations."""
 
@@ -392,6 +410,7 @@ class ModelManifest(Manifest):
     hardware: Hardware
     nights: Nights | None = None
     edits: Edits = Edits()
+    stability: Stability | None = None
     parts: list[PartEntry]
     iterations: NonNegativeInt
     priors: StoredPriors

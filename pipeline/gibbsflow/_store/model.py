@@ -198,10 +198,20 @@ class StoredModel:
         self.check_unchanged(names=names)
 
     def check_unchanged(self, *, names: bool = True) -> None:
-        now = self.open(self.path)
+        now = self.reopened()
         renamed = now.manifest.fingerprint != self.manifest.fingerprint
         if now.edited_fingerprint != self.edited_fingerprint or (names and renamed):
-            raise Replaced(f"The model at {self.path} was replaced after it was opened. Load it again.")
+            raise self._replaced()
+
+    def reopened(self) -> Self:
+        """The same trained model, with any names, edits and scores that it has gained since it was opened."""
+        now = self.open(self.path)
+        if now.unnamed_fingerprint != self.unnamed_fingerprint:
+            raise self._replaced()
+        return now
+
+    def _replaced(self) -> Replaced:
+        return Replaced(f"The model at {self.path} was replaced after it was opened. Load it again.")
 
     @property
     def has_grown(self) -> bool:
@@ -221,6 +231,14 @@ class StoredModel:
             if self.trained_on(corpus):
                 return corpus
         return None
+
+    def needed_corpus(self, purpose: str) -> StoredCorpus:
+        if corpus := self.training_corpus():
+            return corpus
+        raise InputError(
+            f"The corpus of {self.path} is no longer at {self.manifest.corpus.path}. {purpose} needs it: put "
+            f"it back, or at {self.path.parent / 'corpus'}."
+        )
 
 
 def model_folder(path: UPath) -> UPath:

@@ -145,10 +145,8 @@ def _keeps_edits(there: StoredModel, training: Training) -> bool:
     """Whether this is the job that made an edited model. On new input, it must keep that model's topics."""
     if there.edits.is_empty or training.start_from is not None:
         return False
-    free = {"iterations", "stop_early", "topic_names"}
-    return training.model_dump(exclude=free) == Training.take(there.manifest.settings).model_dump(
-        exclude=free
-    )
+    recorded, free = Training.take(there.manifest.settings), {"iterations", "stop_early", "topic_names"}
+    return training.model_dump(exclude=free) == recorded.model_dump(exclude=free)
 
 
 def _inherited_edits(there: StoredModel | None, earlier: StoredModel | None, identity: str) -> Edits:

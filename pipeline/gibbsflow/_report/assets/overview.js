@@ -62,6 +62,14 @@ function overview() {
       key: (topic) => topic.exclusivity,
       cell: (topic) => topic.exclusivity.toFixed(2),
     },
+    topics.some((topic) => topic.stability != null) && {
+      id: "stability",
+      title: "Stability",
+      kind: "number",
+      help: "How closely runs with other seeds find the same topic, from 0 to 1",
+      key: (topic) => topic.stability ?? -1,
+      cell: (topic) => topic.stability?.toFixed(2),
+    },
     {
       id: "flags",
       title: "Flags",

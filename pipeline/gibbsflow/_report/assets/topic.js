@@ -121,6 +121,7 @@ function topicPage(topic) {
     `${percent(topic.share)} of all tokens`,
     `leads in ${plural(topic.leads, "document")}`,
     `exclusivity ${topic.exclusivity.toFixed(2)}`,
+    topic.stability != null && `stability ${topic.stability.toFixed(2)}`,
     topic.moved != null && `moved ${topic.moved.toFixed(2)} from the earlier model`,
   ];
   const trend =

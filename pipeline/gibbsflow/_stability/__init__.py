@@ -1,0 +1,1 @@
+"""Which of a model's topics other seeds find too."""
