@@ -25,11 +25,13 @@ def split_pieces(text: pa.Array, separators: np.ndarray) -> tuple[np.ndarray, np
     size = len(data)
     offsets = np.zeros(len(text) + 1, np.int64)
     pieces = np.empty((size + len(text)) // 2 + 1, np.int32)
-    pool = np.empty(size, np.uint8)
+    pool = np.empty(size + 8, np.uint8)
+    windows = _windows(data if size >= 8 else np.pad(data, (0, 8))), _windows(pool)
     bits = min(size.bit_length() + 1, 19)
     while True:
         slots, ends = np.zeros((1 << bits, 2), np.uint64), np.zeros((1 << bits) // 2 + 1, np.int64)
-        found = _intern(data, bounds, separators, slots, np.uint64(64 - bits), offsets, pieces, pool, ends)
+        shift = np.uint64(64 - bits)
+        found = _intern(data, bounds, separators, *windows, slots, shift, offsets, pieces, pool, ends)
         if found >= 0:
             break
         bits += 2
@@ -38,11 +40,36 @@ def split_pieces(text: pa.Array, separators: np.ndarray) -> tuple[np.ndarray, np
     return offsets, pieces[: offsets[-1]], distinct.cast(pa.string())
 
 
+def _windows(data: np.ndarray) -> np.ndarray:
+    """A view in which element i is the eight bytes from `data[i]` on, with the first as the lowest."""
+    windows = np.ndarray(len(data) - 7, "<u8", data, strides=1)
+    windows.flags.writeable = False
+    return windows
+
+
+@compiled
+def _find_edges(text: np.ndarray, separators: np.ndarray, edges: np.ndarray) -> int:
+    """Fill `edges` with the start and the end of each piece, and return the number of pieces.
+
+    The loop has no branch, as the processor would mispredict one at the end of nearly every word.
+    """
+    count, was_separator = np.uint64(0), True
+    for at in range(len(text)):
+        is_separator = separators[text[at]]
+        edges[count] = at
+        count += np.uint64(is_separator != was_separator)
+        was_separator = is_separator
+    edges[count] = len(text)
+    return (np.int64(count) + 1) // 2
+
+
 @compiled
 def _intern(
     data: np.ndarray,
     bounds: np.ndarray,
     separators: np.ndarray,
+    windows: np.ndarray,
+    pool_windows: np.ndarray,
     slots: np.ndarray,
     shift: np.uint64,
     offsets: np.ndarray,
@@ -53,27 +80,45 @@ def _intern(
     """Number the pieces through an open hash table. Returns how many differ, or -1 if it fills up.
 
     A slot holds a key, and the length beside the number. The key of up to 8 bytes is those bytes, so
-    most pieces are never compared byte by byte. Unsigned indices spare Numba's wrap-around checks.
+    most pieces are never compared with the pool. Unsigned indices spare Numba's wrap-around checks.
     """
-    one, eight, half = np.uint64(1), np.uint64(8), np.uint64(32)
+    one, eight, half, full = np.uint64(1), np.uint64(8), np.uint64(32), np.uint64(64)
     mix, mask = np.uint64(0x9E3779B97F4A7C15), np.uint64(len(slots) - 1)
+    last_window = np.uint64(len(windows) - 1)
+
+    def key_of(start: np.uint64, length: np.uint64) -> np.uint64:
+        near = min(start, last_window)  # The data's last bytes have no windows of their own.
+        key = windows[near] >> eight * (start - near) << full - eight * min(length, eight)
+        while length > eight:
+            key = (key ^ key >> half) * mix ^ windows[start + length - eight]
+            length -= eight
+        return key
+
+    def is_pooled_as(number: int, start: np.uint64, length: np.uint64) -> bool:
+        first, left = np.uint64(ends[number]), length
+        while left > eight and pool_windows[first + left - eight] == windows[start + left - eight]:
+            left -= eight
+        return left <= eight  # With equal ends, equal keys mean equal starts.
+
+    longest = np.diff(bounds).max() if len(bounds) > 1 else 0
+    edges, keys = np.empty(longest + 1, np.uint64), np.empty(longest // 2 + 1, np.uint64)
     found = count = 0
     for row in range(len(bounds) - 1):
-        at, stop = np.uint64(bounds[row]), np.uint64(bounds[row + 1])
-        while at < stop:
-            if separators[data[at]]:
-                at += one
-                continue
-            start, key = at, np.uint64(0)
-            while at < stop and not separators[data[at]]:
-                key = ((key << eight) | np.uint64(data[at])) ^ ((key >> np.uint64(56)) * mix)
-                at += one
-            length = at - start
-            slot = (key * mix) >> shift
+        base = np.uint64(bounds[row])
+        in_row = _find_edges(data[bounds[row] : bounds[row + 1]], separators, edges)
+        for piece in range(in_row):
+            keys[piece] = key_of(base + edges[2 * piece], edges[2 * piece + 1] - edges[2 * piece])
+        for piece in range(in_row):
+            key, start = keys[piece], base + edges[2 * piece]
+            length = edges[2 * piece + 1] - edges[2 * piece]
+            slot = (key ^ key >> half) * mix >> shift
             while True:
                 entry = slots[slot, 1]
                 number = np.int64(entry & np.uint64(0xFFFFFFFF))
-                if entry == 0:
+                if slots[slot, 0] == key and entry >> half == length:
+                    if length <= eight or is_pooled_as(number, start, length):
+                        break
+                elif entry == 0:
                     if found + 1 == len(ends):
                         return -1
                     number, found = np.int64(found), found + 1
@@ -82,13 +127,6 @@ def _intern(
                     for i in range(length):
                         pool[ends[number] + np.int64(i)] = data[start + np.uint64(i)]
                     break
-                if slots[slot, 0] == key and entry >> half == length:
-                    left = length if length > eight else np.uint64(0)
-                    first = np.uint64(ends[number]) if left else left
-                    while left and pool[first + left - one] == data[start + left - one]:
-                        left -= one
-                    if not left:
-                        break
                 slot = (slot + one) & mask
             pieces[count] = number
             count += 1
