@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -42,7 +43,8 @@ class Tokenized(NamedTuple):
 
 
 Result = TypeVar("Result")
-Step = Callable[[pa.Table, FirstPass], Result]
+Step = Callable[[Iterator[pa.Table], FirstPass, int], Result]
+"""What to do with a partition's tables, on so many threads."""
 
 
 def tokenize_all(client: Client, partitions: list[Partition], first_pass: FirstPass) -> list[Tokenized]:
@@ -51,7 +53,7 @@ def tokenize_all(client: Client, partitions: list[Partition], first_pass: FirstP
     start = 0
     at_once = 1 if first_pass.limit else len(partitions)
     while start < len(partitions):
-        done += chain(*map_tables(client, partitions[start : start + at_once], tokenize_table, first_pass))
+        done += chain(*map_tables(client, partitions[start : start + at_once], tokenize_tables, first_pass))
         if first_pass.limit and sum(batch.spill.documents for batch in done) >= first_pass.limit:
             break
         start += at_once
@@ -61,23 +63,30 @@ def tokenize_all(client: Client, partitions: list[Partition], first_pass: FirstP
 
 def map_tables(
     client: Client, partitions: list[Partition], step: Step[Result], first_pass: FirstPass
-) -> list[list[Result]]:
-    """For each partition, the result of `step` for each of its tables that has rows."""
+) -> list[Result]:
+    """For each partition, the result of `step` for those of its tables that have rows."""
     cores_each = math.ceil(max(sum(client.nthreads().values()), 1) / len(partitions))
     calls = [(schedulable(partition), step, first_pass, cores_each) for partition in partitions]
     return map_partitions(client, tokenize_partition, calls)
 
 
-def tokenize_partition(
-    partition: Partition, step: Step[Result], first_pass: FirstPass, cores: int
-) -> list[Result]:
-    """A compressed file is one partition of many tables, so up to `cores` threads take what it yields."""
-    threads = min(cores, get_worker().state.nthreads)
+def tokenize_partition(partition: Partition, step: Step[Result], first_pass: FirstPass, cores: int) -> Result:
+    return step(_tables(partition, first_pass.limit), first_pass, min(cores, get_worker().state.nthreads))
+
+
+def tokenize_tables(tables: Iterator[pa.Table], first_pass: FirstPass, threads: int) -> list[Tokenized]:
+    return on_threads(partial(tokenize_table, first_pass=first_pass), tables, threads)
+
+
+def on_threads(work: Callable[[pa.Table], Result], tables: Iterable[pa.Table], threads: int) -> list[Result]:
+    """A compressed file is one partition of many tables, so several threads take what it yields."""
+    if threads == 1:
+        return list(map(work, tables))
     pending: deque[Future[Result]] = deque()
     done = []
     with ThreadPoolExecutor(threads) as pool:
-        for table in _tables(partition, first_pass.limit):
-            pending.append(pool.submit(step, table, first_pass))
+        for table in tables:
+            pending.append(pool.submit(work, table))
             if len(pending) > threads:
                 done.append(pending.popleft().result())
     return done + [future.result() for future in pending]

@@ -4,6 +4,7 @@ Those come from a sample of the whole input, so it is read twice. Clean English 
 tokenised while the sample is drawn, and each partition's result stands if the sample bears its guess out.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -15,7 +16,15 @@ from upath import UPath
 
 from gibbsflow._cluster.partitions import FAN_IN, map_reduce, run_one
 from gibbsflow._preparing.boilerplate import commonest_boilerplate, learn_boilerplate
-from gibbsflow._preparing.first_pass import FirstPass, Tokenized, map_tables, tokenize_all, tokenize_table
+from gibbsflow._preparing.first_pass import (
+    FirstPass,
+    Tokenized,
+    map_tables,
+    on_threads,
+    tokenize_all,
+    tokenize_table,
+    tokenize_tables,
+)
 from gibbsflow._preparing.languages import find_languages, seems_english
 from gibbsflow._preparing.quotes import quotes_are_answered
 from gibbsflow._preparing.sample import FEWEST_TEXTS, draw_sample, merge_samples
@@ -36,9 +45,11 @@ class Learned(NamedTuple):
 
 
 class _Sampled(NamedTuple):
-    sample: UPath
-    guess: Treatment | None = None
-    tokenized: Tokenized | None = None  # by that guess
+    """What the first reading made of a partition."""
+
+    samples: list[UPath]
+    guess: Treatment | None
+    batches: list[Tokenized]  # by that guess
 
 
 def learn_and_tokenize(
@@ -51,13 +62,12 @@ def learn_and_tokenize(
         learned = _learn(client, _sample_the_start(client, partitions, first_pass, seed), first_pass)
         return learned, tokenize_all(client, partitions, first_pass._replace(treatment=learned.treatment))
 
-    sampled = map_tables(client, partitions, partial(_sample_table, seed), first_pass)
-    learned = _learn(client, [each.sample for each in chain(*sampled)], first_pass)
-    batches = [[each.tokenized for each in tables if each.tokenized] for tables in sampled]
-    wrong = [n for n, tables in enumerate(sampled) if any(each.guess != learned.treatment for each in tables)]
-    if wrong:
+    sampled = map_tables(client, partitions, partial(_sample_tables, seed), first_pass)
+    learned = _learn(client, [path for each in sampled for path in each.samples], first_pass)
+    batches = [each.batches for each in sampled]
+    if wrong := [n for n, each in enumerate(sampled) if each.samples and each.guess != learned.treatment]:
         first_pass = first_pass._replace(treatment=learned.treatment)
-        redone = map_tables(client, [partitions[n] for n in wrong], tokenize_table, first_pass)
+        redone = map_tables(client, [partitions[n] for n in wrong], tokenize_tables, first_pass)
         for n, tables in zip(wrong, redone, strict=True):
             batches[n] = tables
     return learned, list(chain(*batches))
@@ -96,19 +106,28 @@ def _judge_quotes(sample: pa.Array, treatment: Treatment) -> Treatment:
     return replace(treatment, judges_quotes=False)
 
 
-def _sample_table(seed: int, table: pa.Table, first_pass: FirstPass) -> _Sampled:
-    sample = draw_sample(unpack(table, first_pass.keep, "text")[1], seed)
-    path = save_table(sample, first_pass.work)
-    guess = _guess(sample["text"].combine_chunks()[:FEWEST_TEXTS], first_pass.treatment)
-    if guess is None:
-        return _Sampled(path)
-    return _Sampled(path, guess, tokenize_table(table, first_pass._replace(treatment=guess)))
+def _sample_tables(seed: int, tables: Iterator[pa.Table], first_pass: FirstPass, threads: int) -> _Sampled:
+    """The first table guesses for all, as one wrong guess would have the whole partition read again."""
+
+    def sample_of(table: pa.Table) -> pa.Table:
+        return draw_sample(unpack(table, first_pass.keep, "text")[1], seed)
+
+    def work(table: pa.Table) -> tuple[UPath, Tokenized | None]:
+        path = save_table(first_sample if table is first else sample_of(table), first_pass.work)
+        return path, guess and tokenize_table(table, first_pass._replace(treatment=guess))
+
+    if (first := next(tables, None)) is None:
+        return _Sampled([], None, [])
+    first_sample = sample_of(first)
+    guess = _guess(first_sample["text"].combine_chunks(), first_pass.treatment)
+    done = on_threads(work, chain([first], tables), threads)
+    return _Sampled([path for path, _ in done], guess, [batch for _, batch in done if batch])
 
 
 def _guess(texts: pa.Array, treatment: Treatment) -> Treatment | None:
     """What the whole sample is likely to teach, if these texts are clean English."""
     treatment = _judge_quotes(texts, treatment)
-    texts = treatment.clean(texts)[0]
+    texts = treatment.clean(texts[:FEWEST_TEXTS])[0]
     if treatment.seeks_language and not seems_english(texts, 0.2):
         return None
     if "boilerplate" in treatment.strip and learn_boilerplate(texts).hashes:

@@ -24,9 +24,11 @@ def draw_sample(texts: pa.Array, seed: int) -> pa.Table:
     table = _lowest(pa.table({"hash": hash_strings(texts, seed), "bytes": sizes, "text": texts}))
     chosen = table["text"].combine_chunks()
     if (table["bytes"].to_numpy() == _START + _END).any():
-        ends = pc.utf8_slice_codeunits(chosen, 0, _START), pc.utf8_slice_codeunits(chosen, -_END)
+        is_long = pc.greater(pc.utf8_length(chosen), _START + _END)
+        long = chosen.filter(is_long)
+        ends = pc.utf8_slice_codeunits(long, 0, _START), pc.utf8_slice_codeunits(long, -_END)
         shortened = pc.binary_join_element_wise(*ends, pa.scalar("\n", chosen.type))
-        chosen = pc.if_else(pc.greater(pc.utf8_length(chosen), _START + _END), shortened, chosen)
+        chosen = pc.replace_with_mask(chosen, is_long, shortened)
     return table.set_column(2, "text", chosen)
 
 

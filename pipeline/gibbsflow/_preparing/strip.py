@@ -50,7 +50,7 @@ _LINK_SIGNS = ["://", ";base64,", "www.", "WWW.", "Www.", *(f".{name}/" for name
 
 
 Losses = dict[str, np.ndarray]
-"""For each kind, the bytes that it took from each document."""
+"""For each kind, the bytes that it took from each text."""
 
 
 class Rule(NamedTuple):
@@ -80,17 +80,12 @@ class _Rules:
         self.rules = [rule for rule in rules if rule.kind in kinds]
         self.signs = Signs([rule.signs for rule in self.rules] + [also])
 
-    def apply(
-        self, texts: pa.Array, owners: np.ndarray, losses: Losses, documents: int
-    ) -> tuple[pa.Array, np.ndarray]:
-        """The new texts, and the rows of those that show a sign of `also`. It adds to `losses`.
-
-        `owners` has the document that each text is, or is a word of.
-        """
+    def apply(self, texts: pa.Array) -> tuple[pa.Array, Losses, np.ndarray]:
+        """The new texts, what they lost, and the rows of those that show a sign of `also`."""
         marks = self.signs.marks(texts)
         is_suspect = (marks & ((1 << len(self.rules)) - 1)) > 0
         suspects, rows = texts.filter(is_suspect), np.flatnonzero(is_suspect)
-        is_changed = False
+        losses: Losses = {}
         for bit, rule in enumerate(self.rules):
             has_sign = (marks[rows] & (1 << bit)) > 0
             if not has_sign.any():
@@ -98,12 +93,14 @@ class _Rules:
             before = suspects.filter(has_sign)
             after = rule.apply(before)
             if not after.equals(before):
-                lost = np.bincount(owners[rows[has_sign]], sizes(before) - sizes(after), documents)
-                losses[rule.kind] = losses.get(rule.kind, 0) + lost.astype(np.int64)
+                lost = losses.setdefault(rule.kind, np.zeros(len(texts), np.int64))
+                lost[rows[has_sign]] += sizes(before) - sizes(after)
                 marks[rows[has_sign]] = self.signs.marks(after)
-                suspects, is_changed = pc.replace_with_mask(suspects, has_sign, after), True
-        texts = pc.replace_with_mask(texts, is_suspect, suspects) if is_changed else texts
-        return texts, np.flatnonzero(marks >> len(self.rules))
+                suspects = pc.replace_with_mask(suspects, has_sign, after)
+        if losses:
+            bounds = raw_bytes(texts)[1]
+            texts = splice(texts, bounds[rows], bounds[rows + 1], suspects)
+        return texts, losses, np.flatnonzero(marks >> len(self.rules))
 
 
 @cache
@@ -132,14 +129,17 @@ def _rules(kinds: tuple[str, ...]) -> tuple[_Rules, _Rules]:
 def strip_by_rule(texts: pa.Array, kinds: tuple[str, ...]) -> tuple[pa.Array, Losses]:
     """The texts without these kinds of noise."""
     for_documents, for_words = _rules(kinds)
-    losses: Losses = {}
-    texts, rows = for_documents.apply(texts, np.arange(len(texts)), losses, len(texts))
+    texts, losses, rows = for_documents.apply(texts)
     starts, ends = for_words.signs.words(texts, rows)
     if len(starts):
         data, bounds = raw_bytes(texts)
         owners = np.searchsorted(bounds, starts, side="right") - 1
-        words, _ = for_words.apply(cut_out(data, starts, ends), owners, losses, len(texts))
-        texts = splice(texts, starts, ends, words)
+        words = cut_out(data, starts, ends).dictionary_encode()  # Links and names recur.
+        stripped, lost, _ = for_words.apply(words.dictionary)
+        for kind, by_word in lost.items():
+            by_text = np.bincount(owners, by_word[words.indices], len(texts)).astype(np.int64)
+            losses[kind] = losses.get(kind, 0) + by_text
+        texts = splice(texts, starts, ends, stripped.take(words.indices))
     return texts, losses
 
 
