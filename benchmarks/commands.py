@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from common import SHARED, Record, prepare_ids, repeat, yardstick
+from common import SHARED, Record, prepare_ids, print_table, repeat, yardstick
 from gibbsflow._demo import SPEECHES
 
 Figures = dict[str, float]
@@ -137,8 +137,16 @@ def train(checkout: Checkout, inputs: Inputs) -> Figures:
     return figures | {"seconds": figures["seconds"] - training}
 
 
+def infer(checkout: Checkout, inputs: Inputs) -> Figures:
+    """`infer` on Wikipedia, prepared, with a model of 128 topics"""
+    model = checkout.folder / "model-128"
+    if not model.exists():
+        checkout.time("train", inputs.wiki.with_name("corpus"), "-o", model, "-k", 128, "--iterations", 50)
+    return checkout.time("infer", model, inputs.wiki, "-o", checkout.vacant("mixtures"))
+
+
 CASES: dict[str, Callable[[Checkout, Inputs], Figures]] = {
-    case.__name__: case for case in (small, files, parquet, csv, run, evaluate, train)
+    case.__name__: case for case in (small, files, parquet, csv, run, evaluate, train, infer)
 }
 
 
@@ -179,11 +187,7 @@ def main(cases: tuple[str, ...], beside: tuple[Path, ...], repeats: int, scale: 
                 record.add(case, checkout=checkout.name, scale=scale, **figures)
             cells = ["{seconds:.1f} s ({cpu_seconds:.1f} CPU s)".format(**each) for each in medians]
             rows.append([CASES[case].__doc__, *cells])
-    print()
-    print("| Command |", " | ".join(checkout.name for checkout in checkouts), "|")
-    print("|---" * (1 + len(checkouts)) + "|")
-    for row in rows:
-        print("|", " | ".join(row), "|")
+    print_table(["Command", *(checkout.name for checkout in checkouts)], rows)
 
 
 if __name__ == "__main__":

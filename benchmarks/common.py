@@ -62,6 +62,12 @@ class Record:
         print(case, shown, flush=True)
 
 
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    """In Markdown, as the docs have it."""
+    lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
+    print("", lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n")
+
+
 def prepare_ids(
     folder: Path, starts: np.ndarray, words: np.ndarray, size: int, client: Client | None
 ) -> Path:

@@ -31,11 +31,16 @@ Trainer = tuple[Callable[[], object], Callable[[], np.ndarray]]
 """A call that does some training, and one that gives the (words, topics) counts so far."""
 
 
+def spelled(counts: csr_matrix) -> Iterator[list[str]]:
+    """Each document that has words, with its word ids as strings."""
+    names = np.arange(counts.shape[1]).astype(str).astype(object)
+    return (names[words].tolist() for words in np.split(counts.indices, counts.indptr[1:-1]) if len(words))
+
+
 def add_documents(model: Any, counts: csr_matrix) -> None:
     """Give a model of tomotopy's these word ids, and their first topics."""
-    names = np.arange(counts.shape[1]).astype(str).astype(object)
-    for words in filter(len, np.split(counts.indices, counts.indptr[1:-1])):
-        model.add_doc(names[words].tolist())
+    for words in spelled(counts):
+        model.add_doc(words)
     model.train(0)
 
 
