@@ -14,6 +14,7 @@ from gibbsflow._version import __version__ as __version__
 if TYPE_CHECKING:
     from gibbsflow._api.choose_k import choose_k
     from gibbsflow._api.edit import edit
+    from gibbsflow._api.effects import effects
     from gibbsflow._api.evaluate import evaluate
     from gibbsflow._api.export import export
     from gibbsflow._api.infer import infer
@@ -34,6 +35,7 @@ __all__ = [
     "RunError",
     "choose_k",
     "edit",
+    "effects",
     "evaluate",
     "export",
     "infer",
@@ -51,6 +53,7 @@ _HOMES = {
     "Model": "_model.model",
     "choose_k": "_api.choose_k",
     "edit": "_api.edit",
+    "effects": "_api.effects",
     "evaluate": "_api.evaluate",
     "export": "_api.export",
     "infer": "_api.infer",

@@ -25,6 +25,7 @@ COMMANDS = {
     "infer": "Find the topics of new documents.",
     "evaluate": "Judge a model: perplexity, coherence and weak topics.",
     "stability": "Train other seeds, and score each topic by how well it recurs.",
+    "effects": "Estimate how kept columns move the topics, with intervals.",
     "choose-k": "Compare numbers of topics, and recommend one.",
     "export": "Write a model or a corpus for another tool.",
     "report": "Write a model's report: one web page that opens offline.",

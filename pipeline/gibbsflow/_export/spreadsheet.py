@@ -23,10 +23,11 @@ _FORMULA = r"^('*(?:[\t\r\n]|[\s\pZ\pC]*[-=+@＝＋－＠]))"
 def write(model: StoredModel, output: UPath) -> list[UPath]:
     topics = model.topics
     listed = topics.select(["topic", "name", "share", "alpha"])
+    words = pc.binary_join(topics["words"], " ")
     with export_folder(model, output, "csv") as folder:
-        _write(folder / "topics.csv", [listed.append_column("words", pc.binary_join(topics["words"], " "))])
-        _write(folder / "topic_words.csv", [_topic_words(model)])
-        _write(folder / "document_topics.csv", _documents(model))
+        write_csv(folder / "topics.csv", [listed.append_column("words", words)])
+        write_csv(folder / "topic_words.csv", [_topic_words(model)])
+        write_csv(folder / "document_topics.csv", _documents(model))
     return exported(output)
 
 
@@ -57,7 +58,7 @@ def _documents(model: StoredModel) -> Iterator[pa.Table]:
         yield pa.table([*rest.columns, *weights], names=[*rest.column_names, *headings])
 
 
-def _write(path: UPath, tables: Iterable[pa.Table]) -> None:
+def write_csv(path: UPath, tables: Iterable[pa.Table]) -> None:
     with path.open("wb") as file:
         file.write(codecs.BOM_UTF8)  # Without it, Excel guesses an encoding.
         for number, table in enumerate(tables):

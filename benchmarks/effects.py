@@ -1,0 +1,129 @@
+"""Whether the intervals of `effects` cover the truth, and whether it finds what stm does.
+
+    python benchmarks/effects.py [--corpora 200] [-o effects.json] [CASE]...
+
+Each planted corpus has 800 documents, drawn from five overlapping topics over 300 words. In the treated half,
+topic 0's mean share is 0.32 and not 0.20. The cases:
+
+\b
+  short, long              8 and 40 tokens a document, trained with --covariates
+  short-plain, long-plain  the same, trained without
+  clustered                no effect; 24 clusters of unequal size, each with its own mixture and treatment
+  gadarian                 the survey of stm's paper, at 3 topics, over five seeds
+"""
+
+import logging
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+import pyarrow as pa
+from distributed import Client
+from scipy.optimize import linear_sum_assignment
+
+import gibbsflow as gf
+from common import SHARED, Record
+
+TOPICS, WORDS, DOCUMENTS, CLUSTERS = 5, 300, 800, 24
+MEANS = np.array([[0.2] * 5, [0.32] + [0.17] * 4])
+
+
+class Case(NamedTuple):
+    tokens: int
+    in_prior: bool = True
+    clustered: bool = False
+
+
+CASES = {
+    "short": Case(8),
+    "long": Case(40),
+    "short-plain": Case(8, in_prior=False),
+    "long-plain": Case(40, in_prior=False),
+    "clustered": Case(20, clustered=True),
+}
+
+
+def planted(case: Case, seed: int) -> tuple[np.ndarray, pa.Table]:
+    """The topics' words, and the documents."""
+    random = np.random.default_rng(seed)
+    topics = random.dirichlet(np.full(WORDS, 0.15), TOPICS)
+    if case.clustered:
+        sizes = random.lognormal(0, 0.7, CLUSTERS)
+        groups = random.choice(CLUSTERS, DOCUMENTS, p=sizes / sizes.sum())
+        means = random.dirichlet(10 * MEANS[0], CLUSTERS)[groups]
+    else:
+        groups = np.arange(DOCUMENTS)
+        means = MEANS[groups % 2]
+    words = [random.choice(WORDS, case.tokens, p=random.dirichlet(1.5 * mean) @ topics) for mean in means]
+    tokens = [[f"w{word}" for word in each] for each in words]
+    return topics, pa.table({"text": tokens, "treated": groups % 2, "group": groups})
+
+
+def effects_of(case: Case, seed: int, client: Client) -> list[dict[str, Any]]:
+    """The treatment's row for each planted topic."""
+    topics, documents = planted(case, seed)
+    unfiltered = {"min_df": 1, "max_df": 1.0, "stop_words": "none", "keep_column": ["treated", "group"]}
+    priors = {"covariates": "treated"} if case.in_prior else {}
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = gf.prepare(documents, Path(folder, "corpus"), client=client, **unfiltered)
+        model = gf.train(corpus, Path(folder, "model"), topics=TOPICS, client=client, **priors)
+        table = gf.effects(model, "treated", cluster="group" if case.clustered else None, client=client)
+        words = [int(word[1:]) for word in model.vocabulary["word"].to_pylist()]
+        found = model.word_topic.toarray()
+    _, matches = linear_sum_assignment(
+        np.sqrt(topics[:, words]) @ np.sqrt(found / found.sum(0)), maximize=True
+    )
+    return table.take(2 * matches + 1).to_pylist()
+
+
+def coverage(case: Case, corpora: int, client: Client) -> dict[str, Any]:
+    rows = [effects_of(case, seed, client) for seed in range(corpora)]
+    estimate, low, high = (
+        np.array([[row[name] for row in each] for each in rows]) for name in ("estimate", "low", "high")
+    )
+    truth = np.zeros(TOPICS) if case.clustered else MEANS[1] - MEANS[0]
+    covered = (low <= truth) & (truth <= high)
+    return {
+        "corpora": corpora,
+        "truth": truth[0],
+        "mean_estimate": estimate[:, 0].mean(),
+        "spread": estimate[:, 0].std(ddof=1),
+        "half_width": (high - low)[:, 0].mean() / 2,
+        "covered": covered[:, 0].mean(),
+        "covered_in_all_topics": covered.mean(),
+    }
+
+
+def gadarian(seed: int, client: Client) -> dict[str, Any]:
+    """The topic that the treatment raises most."""
+    survey, formula = SHARED / "data/covariates/gadarian.csv", "treatment + pid_rep"
+    with tempfile.TemporaryDirectory() as folder:
+        kept = {"keep_column": ["treatment", "pid_rep"]}
+        model = gf.run(survey, folder, topics=3, seed=seed, covariates=formula, client=client, **kept)
+        rows = [
+            row for row in gf.effects(model, formula, client=client).to_pylist() if row["term"] == "treatment"
+        ]
+        best = max(rows, key=lambda row: row["estimate"])
+        return best | {"words": " ".join(model.topics["words"][best["topic"]].as_py()[:8])}
+
+
+@click.command(help=__doc__)
+@click.argument("cases", nargs=-1, type=click.Choice([*CASES, "gadarian"]))
+@click.option("--corpora", default=200, show_default=True)
+@click.option("-o", "--output", default="effects.json", show_default=True)
+def main(cases: tuple[str, ...], corpora: int, output: str) -> None:
+    logging.getLogger("gibbsflow").setLevel(logging.ERROR)
+    record = Record(output)
+    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None) as client:
+        for name in cases or [*CASES, "gadarian"]:
+            if name == "gadarian":
+                for seed in range(5):
+                    record.add(name, seed=seed, **gadarian(seed, client))
+            else:
+                record.add(name, **coverage(CASES[name], corpora, client))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+import gibbsflow
+from gibbsflow._cli.options import output_option, settings
+from gibbsflow._cli.output import emit, table
+from gibbsflow._settings.effects import Effects
+from gibbsflow._settings.machine import Machine
+
+_DISCOVERY = 0.05
+_HEADINGS = "Topic", "Estimate", "Error", "Low", "High", "p", "q", "", "About"
+
+
+@click.command()
+@click.argument("model")
+@output_option("FILE", "Also write the table to this .csv or .parquet file.", required=False)
+@settings(Effects)
+@settings(Machine, only=set(Machine.model_fields) - {"force"})
+def command(model: str, output: str | None, **given: Any) -> None:
+    """An estimate of 0.02 is two percentage points of a document, for each unit of the term."""
+    opened = gibbsflow.load(model)
+    rows = gibbsflow.effects(opened, output=output, **given).to_pylist()
+    labels = {
+        each["topic"]: each["name"] or " ".join(each["words"][:5]) for each in opened.topics.to_pylist()
+    }
+    emit(
+        {"effects": rows, "output": output},
+        [*_lines(rows, labels), *([f"Table: {output}"] if output else [])],
+    )
+
+
+def _lines(rows: list[dict[str, Any]], labels: dict[int, str]) -> Iterator[str]:
+    """A table for each term but the intercept, which is the first."""
+    for term in list(dict.fromkeys(row["term"] for row in rows))[1:]:
+        own = [row for row in rows if row["term"] == term]
+        yield f"{term}: {sum(map(_is_discovery, own))} of {len(own)} topics have q < {_DISCOVERY} (*)"
+        yield from table(
+            [_HEADINGS, *([row["topic"], *_cells(row), labels[row["topic"]]] for row in own)], right=7
+        )
+        yield ""
+    yield "Low and High bound a 95% interval. The intercepts are in --json and -o."
+
+
+def _is_discovery(row: dict[str, Any]) -> bool:
+    return row["q_value"] is not None and row["q_value"] < _DISCOVERY
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    if row["std_error"] is None:
+        return [f"{row['estimate']:+.4f}", *"-----", ""]
+    style = ".4f" if row["high"] - row["low"] > 0.002 else ".2e"
+    estimate, low, high = (f"{row[name]:+{style}}" for name in ("estimate", "low", "high"))
+    p, q = ("<0.001" if row[name] < 0.001 else f"{row[name]:.3f}" for name in ("p_value", "q_value"))
+    return [estimate, f"{row['std_error']:{style}}", low, high, p, q, "*" * _is_discovery(row)]

@@ -1,0 +1,165 @@
+"""`effects` on trained models, from Python and the command line."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+import statsmodels.formula.api as smf
+
+import gibbsflow as gf
+from gibbsflow._cli import main
+from nights import SETTINGS, stamps, write_night
+
+THEMES = ["fruit", "army", "bank"]
+
+
+@pytest.fixture(scope="module")
+def answers():
+    """The treated write more of fruit. Some answers have no words, and some no age."""
+    random, size = np.random.default_rng(0), 240
+    treated = np.arange(size) % 2
+    mixtures = [random.dirichlet([0.5 + each, 0.5, 0.5]) for each in treated]
+    texts = [
+        " ".join(f"{theme if random.random() < 0.7 else 'any'}{random.integers(20)}" for theme in themes)
+        for themes in (random.choice(THEMES, 20, p=each) for each in mixtures)
+    ]
+    columns = {
+        "text": ["", "", *texts[2:]],
+        "treated": treated,
+        "arm": np.where(treated, "=new", "control"),
+        "age": np.where(np.arange(size) % 40 == 5, np.nan, random.integers(18, 80, size)),
+        "school": np.arange(size) % 12,
+    }
+    return pd.DataFrame(columns)
+
+
+def train(answers, folder, client, **settings):
+    kept = {"keep_column": ["treated", "arm", "age", "school"], "language": "en", "strip": "none"}
+    corpus = gf.prepare(answers, folder / "corpus", client=client, **kept)
+    return gf.train(corpus, folder / "model", topics=3, iterations=60, workers=1, client=client, **settings)
+
+
+@pytest.fixture(scope="module")
+def model(answers, client, tmp_path_factory):
+    return train(answers, tmp_path_factory.mktemp("effects"), client)
+
+
+@pytest.fixture
+def effects(client):
+    def call(model, formula, **settings):
+        return gf.effects(model, formula, client=client, **{"draws": 3, "workers": 1} | settings).to_pandas()
+
+    return call
+
+
+def topic_of(model, theme):
+    topics = model.topics.to_pylist()
+    return max(topics, key=lambda each: sum(word.startswith(theme) for word in each["words"][:20]))["topic"]
+
+
+@pytest.mark.parametrize("cluster", [None, "school"])
+def test_on_the_stored_mixtures_the_figures_are_those_of_statsmodels(model, effects, cluster, caplog):
+    found = effects(model, "arm * age", cluster=cluster, draws=0)
+    assert list(found) == ["topic", "term", "estimate", "std_error", "low", "high", "p_value", "q_value"]
+    assert "6 of 238 documents are left out" in caplog.text
+    rows = pq.read_table(model.path / "document_topics").to_pandas().query("tokens > 0").dropna(subset="age")
+    for topic, own in found.groupby("topic"):
+        rows["share"] = [
+            w[t == topic].sum(dtype=float) for t, w in zip(rows.topics, rows.weights, strict=True)
+        ]
+        errors = (
+            {"cov_type": "cluster", "cov_kwds": {"groups": rows.school}} if cluster else {"cov_type": "HC1"}
+        )
+        expected = smf.ols("share ~ arm * age", rows).fit(**errors)
+        assert list(own.term) == list(expected.params.index)
+        np.testing.assert_allclose(own[["estimate", "std_error"]].T, [expected.params, expected.bse], 1e-6)
+
+
+def test_draws_find_the_effect_alike_on_any_workers_and_leave_the_model_alone(
+    model, effects, caplog, monkeypatch
+):
+    before = stamps(model.path.parent)
+    found = effects(model, "treated")
+    fruit = found.set_index(["topic", "term"]).loc[topic_of(model, "fruit"), "treated"]
+    assert 0 < fruit.low < 0.6 - 1 / 3 < fruit.high
+    assert "Effects shrink" in caplog.text
+
+    monkeypatch.setattr("gibbsflow._effects.effects._TOKENS_AT_ONCE", 2 * model._stored.manifest.tokens)
+    pd.testing.assert_frame_equal(effects(model, "treated", workers=2), found, rtol=1e-12)
+    assert stamps(model.path.parent) == before
+
+
+def test_effects_follow_merges_and_drops(model, effects, tmp_path):
+    whole = effects(model, "treated").groupby("topic").estimate.apply(np.array)
+    merged = effects(gf.edit(model, output=tmp_path / "merged", merge=[[0, 1]]), "treated")
+    assert list(merged.topic) == [0, 0, 2, 2]
+    np.testing.assert_allclose(merged.estimate, [*whole[0] + whole[1], *whole[2]])
+
+    dropped = effects(gf.edit(model, output=tmp_path / "dropped", drop=[1]), "treated")
+    np.testing.assert_allclose(dropped.groupby("term").estimate.sum(), [1, 0], atol=1e-6)
+
+
+def test_held_out_documents_keep_their_mixtures(answers, client, effects, tmp_path):
+    model = train(answers, tmp_path, client, held_out=0.2, seed_words={"fruit": ["fruit1", "fruit2"]})
+    found = effects(model, "treated")
+    np.testing.assert_allclose(found.groupby("term").estimate.sum(), [1, 0], atol=1e-6)
+    np.testing.assert_allclose(found.estimate, effects(model, "treated", draws=0).estimate, atol=0.04)
+
+
+@pytest.mark.slow
+def test_a_model_that_grew_by_nights_under_a_window(client, effects, tmp_path):
+    window = {"window": "3d", "time_column": "date", "keep_column": ["theme"], "workers": 1}
+    for night in (1, 2, 3):
+        write_night(tmp_path / "inbox", night, days=2)
+        model = gf.run(tmp_path / "inbox", tmp_path / "out", client=client, **SETTINGS | window)
+    found = effects(model, "theme")
+    assert found[found.term == "theme[T.fruit]"].estimate.max() > 0.7
+
+
+def test_without_its_corpus_a_model_says_what_is_lacking(model, effects, tmp_path, caplog):
+    corpus = model.path.with_name("corpus")
+    shutil.move(corpus, tmp_path / "moved")
+    try:
+        assert effects(model, "treated").equals(effects(model, "treated", draws=0))
+    finally:
+        shutil.move(tmp_path / "moved", corpus)
+    assert "lack the sampler's uncertainty" in caplog.text
+
+
+def test_terms_that_single_clusters_decide_get_a_warning_and_wide_intervals(model, effects, caplog):
+    found = effects(model, "C(school) + age", cluster="school", draws=0)
+    assert "Very few clusters decide" in caplog.text
+    assert (found.high - found.low > 4 * found.std_error).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "settings", "message"),
+    [
+        ("treated + arm", {}, r"singular: arm\[T.control\] follows from Intercept, treated,"),
+        ("I(age > 50):I(age < 30)", {}, "singular: .* is 0 in every document"),
+        ("age", {"cluster": "arm"}, "too few clusters for --cluster: 2"),
+        ("C(school)", {"cluster": "school"}, "too few clusters for this formula"),
+        ("age", {"cluster": "class"}, "--cluster needs the column 'class'"),
+        ("sex", {}, "only 'id', 'treated'.*--keep-column"),
+        ("", {}, "--formula"),
+        ("age", {"draws": 1}, "2 or more"),
+        ("age", {"output": "effects.txt"}, r"\.csv or \.parquet"),
+    ],
+)
+def test_what_cannot_be_estimated_is_refused(model, effects, formula, settings, message):
+    with pytest.raises(gf.InputError, match=message):
+        effects(model, formula, **settings)
+
+
+def test_the_command_prints_and_writes_the_table(model, client, tmp_path, capsys):
+    command = ["effects", str(model.path), "--draws", "0", "--scheduler", client.scheduler.address]
+    assert main([*command, "--formula", "arm", "-o", str(tmp_path / "effects.csv")]) == 0
+    assert "arm[T.control]: 3 of 3 topics have q < 0.05" in capsys.readouterr().out
+
+    assert main([*command, "--formula", "arm", "--json", "-o", str(tmp_path / "effects.parquet")]) == 0
+    rows = json.loads(capsys.readouterr().out)["effects"]
+    assert rows == pq.read_table(tmp_path / "effects.parquet").to_pylist()
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "effects.csv"), pd.DataFrame(rows))
