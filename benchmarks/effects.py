@@ -25,6 +25,8 @@ from scipy.optimize import linear_sum_assignment
 
 import gibbsflow as gf
 from common import SHARED, Record
+from gibbsflow._cluster.connect import connect
+from gibbsflow._settings.machine import Machine
 
 TOPICS, WORDS, DOCUMENTS, CLUSTERS = 5, 300, 800, 24
 MEANS = np.array([[0.2] * 5, [0.32] + [0.17] * 4])
@@ -116,7 +118,7 @@ def gadarian(seed: int, client: Client) -> dict[str, Any]:
 def main(cases: tuple[str, ...], corpora: int, output: str) -> None:
     logging.getLogger("gibbsflow").setLevel(logging.ERROR)
     record = Record(output)
-    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None) as client:
+    with connect(Machine(device="cpu", workers=1)) as client:
         for name in cases or [*CASES, "gadarian"]:
             if name == "gadarian":
                 for seed in range(5):

@@ -87,8 +87,18 @@ def test_draws_find_the_effect_alike_on_any_workers_and_leave_the_model_alone(
     assert 0 < fruit.low < 0.6 - 1 / 3 < fruit.high
     assert "Effects shrink" in caplog.text
 
-    monkeypatch.setattr("gibbsflow._effects.effects._TOKENS_AT_ONCE", 2 * model._stored.manifest.tokens)
+    monkeypatch.setattr("gibbsflow._effects.effects._SUMS_AT_ONCE", 12)  # Two draws at a time.
     pd.testing.assert_frame_equal(effects(model, "treated", workers=2), found, rtol=1e-12)
+    assert stamps(model.path.parent) == before
+
+
+def test_workers_on_other_machines_put_their_draws_beside_the_model(model, effects, monkeypatch):
+    def unseen(client, paths):
+        raise gf.InputError("A worker cannot see it.")
+
+    expected, before = effects(model, "treated", draws=2), stamps(model.path.parent)
+    monkeypatch.setattr("gibbsflow._training.draws.check_paths", unseen)
+    assert effects(model, "treated", draws=2).equals(expected)
     assert stamps(model.path.parent) == before
 
 

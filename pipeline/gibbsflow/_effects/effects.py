@@ -12,7 +12,7 @@ from distributed import Client
 
 from gibbsflow._cluster.connect import connect
 from gibbsflow._cluster.partitions import map_partitions
-from gibbsflow._effects.least_squares import MOST_CLUSTER_SUMS, Fit, Regression
+from gibbsflow._effects.least_squares import Fit, Regression
 from gibbsflow._effects.observations import Observations
 from gibbsflow._effects.pooling import LEAST_CAPTURED, pooled
 from gibbsflow._errors import InputError
@@ -32,6 +32,10 @@ _SHORT_DOCUMENT = 50
 """Tokens. In shorter documents, a prior that ignores a covariate pulls its effects towards 0 noticeably."""
 _TOKENS_AT_ONCE = 1 << 28
 """The draws that are regressed together have about so many tokens, which lie on disk meanwhile."""
+_PARTS_AT_ONCE = 16
+"""A task holds one part's shares in memory, so that part has at most one in so many of those tokens."""
+_SUMS_AT_ONCE = 1 << 23
+"""The draws also have at most about so many sums, one for each cluster, term and topic."""
 _FEW_DEGREES_OF_FREEDOM = 4
 
 
@@ -96,7 +100,8 @@ def _fit_draws(
 ) -> Iterator[Fit]:
     """Several draws are regressed together, as reading the design costs the same for any number."""
     sums_of_a_draw = (regression.clusters or 1) * len(design.terms) * len(model.mapping.numbers)
-    together = max(1, min(_TOKENS_AT_ONCE // corpus.tokens, MOST_CLUSTER_SUMS // sums_of_a_draw))
+    tokens_of_a_draw = max(corpus.tokens, _PARTS_AT_ONCE * max(part.tokens for part in corpus.parts))
+    together = max(1, min(_TOKENS_AT_ONCE // tokens_of_a_draw, _SUMS_AT_ONCE // sums_of_a_draw))
     with closing(draws_along_chain(client, machine, model, corpus, count, together)) as groups:
         for draws in groups:
             yield regression.fit(

@@ -7,7 +7,7 @@ and statsmodels use. Without clusters, each row is its own.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,8 +21,7 @@ from gibbsflow._effects.calibration import Calibration, of_clusters, of_rows, ro
 from gibbsflow._errors import InputError
 
 FEWEST_CLUSTERS = 5
-MOST_CLUSTER_SUMS = 1 << 26
-"""Values that the clusters' sums may hold at once, at 8 bytes each."""
+_MOST_GRAM_VALUES = 1 << 26
 _BLOCK_VALUES = 1 << 22
 _DEPENDENT = 1e-10
 """A term counts as a combination of those before it if they leave less than this share of its length."""
@@ -83,7 +82,7 @@ class Regression:
         if outline.clusters is None:
             calibration = of_rows(map_reduce(client, sum_leverages, calls, add), factor)
             return cls(client, partitions, outline.rows, basis, calibration, None)
-        grams = map_reduce(client, sum_grams, calls, add)
+        grams = map_reduce(client, sum_grams, calls, add).toarray().reshape(-1, len(terms), len(terms))
         return cls(
             client, partitions, outline.rows, basis, of_clusters(grams, basis.r_inverse, factor), grams
         )
@@ -95,13 +94,12 @@ class Regression:
     def fit(self, responses: Sequence[ReadResponses]) -> Fit:
         """`responses` has one item for each partition."""
         calls = [(self.basis, *pair) for pair in zip(self.partitions, responses, strict=True)]
-        by_cluster = map_reduce(self.client, project_responses, calls, add)
-        projected = by_cluster.sum(axis=0)
         if self.grams is None:
+            projected = map_reduce(self.client, project, calls, add)
             squares = map_reduce(self.client, sum_squares, [(*call, projected) for call in calls], add)
         else:
-            scores = self.basis.r_inverse @ (by_cluster - self.grams @ projected)
-            squares = (scores**2).sum(axis=0)
+            by_cluster = map_reduce(self.client, project_by_cluster, calls, add)
+            projected, squares = _sum_clusters(self.basis, self.grams, by_cluster)
         return Fit(self.basis.r_inverse @ projected, _factor(self.rows, self.basis) * squares)
 
 
@@ -138,7 +136,7 @@ def _check(outline: _Outline, terms: Sequence[str]) -> None:
             f"{FEWEST_CLUSTERS} and do best with dozens. Cluster by a finer column, "
             "or put this one in the formula."
         )
-    if len(outline.clusters) * len(terms) ** 2 > MOST_CLUSTER_SUMS:
+    if len(outline.clusters) * len(terms) ** 2 > _MOST_GRAM_VALUES:
         raise InputError(
             f"{len(outline.clusters):,} clusters by {len(terms):,} terms would take too much memory. "
             "Use fewer terms, or cluster by a coarser column."
@@ -163,7 +161,7 @@ def _triangle(x: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.qr(x, mode="r"))
 
 
-def add(parts: list[np.ndarray]) -> np.ndarray:
+def add(parts: list[Any]) -> Any:
     return sum(parts[1:], parts[0])
 
 
@@ -172,27 +170,9 @@ def sum_leverages(basis: _Basis, read: ReadRows) -> np.ndarray:
     return row_sums(q @ basis.r_inverse.T, (q**2).sum(axis=1))
 
 
-def sum_grams(basis: _Basis, read: ReadRows) -> np.ndarray:
-    rows = read()
-    return _products_by_cluster(basis, rows, csr_array(rows.x @ basis.r_inverse))
-
-
-def project_responses(basis: _Basis, read: ReadRows, responses: ReadResponses) -> np.ndarray:
-    return _products_by_cluster(basis, read(), responses())
-
-
-def _products_by_cluster(basis: _Basis, rows: Rows, y: csr_array) -> np.ndarray:
-    """Q'Y within each cluster, or within all the rows if there are none: (clusters, terms, responses)."""
-    q = rows.x @ basis.r_inverse
-    if basis.clusters is None:
-        return (q.T @ y)[None]
-    clusters, terms = len(basis.clusters), q.shape[1]
-    # Each row of Q moves to a set of columns that is its cluster's own.
-    columns = pc.index_in(rows.clusters, basis.clusters).to_numpy()[:, None] * terms + np.arange(terms)
-    spread = csr_array(
-        (q.ravel(), columns.ravel(), np.arange(len(q) + 1) * terms), (len(q), clusters * terms)
-    )
-    return (spread.T @ y).toarray().reshape(clusters, terms, -1)
+def project(basis: _Basis, read: ReadRows, responses: ReadResponses) -> np.ndarray:
+    """Q'Y: (terms, responses)."""
+    return (read().x @ basis.r_inverse).T @ responses()
 
 
 def sum_squares(basis: _Basis, read: ReadRows, responses: ReadResponses, projected: np.ndarray) -> np.ndarray:
@@ -202,6 +182,33 @@ def sum_squares(basis: _Basis, read: ReadRows, responses: ReadResponses, project
         residuals = y[block].toarray() - q[block] @ projected
         total += (basis.r_inverse @ q[block].T) ** 2 @ residuals**2
     return total
+
+
+def sum_grams(basis: _Basis, read: ReadRows) -> csr_array:
+    rows = read()
+    return project_by_cluster(basis, lambda: rows, lambda: csr_array(rows.x @ basis.r_inverse))
+
+
+def project_by_cluster(basis: _Basis, read: ReadRows, responses: ReadResponses) -> csr_array:
+    """Q'Y within each cluster, stacked: (clusters * terms, responses)."""
+    x, labels = read()
+    assert basis.clusters is not None
+    rows, terms = x.shape
+    # Each row of Q moves to a set of columns that is its cluster's own.
+    columns = pc.index_in(labels, basis.clusters).to_numpy()[:, None] * terms + np.arange(terms)
+    cells = (x @ basis.r_inverse).ravel(), columns.ravel(), np.arange(rows + 1) * terms
+    return csr_array(cells, (rows, len(basis.clusters) * terms)).T.tocsr() @ responses()
+
+
+def _sum_clusters(basis: _Basis, grams: np.ndarray, by_cluster: csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """What `project` and `sum_squares` give for rows, but with each cluster's residuals summed first."""
+    clusters, terms, _ = grams.shape
+    projected = np.array([by_cluster[term::terms].sum(axis=0) for term in range(terms)])
+    squares = np.zeros_like(projected)
+    for block in _blocks(clusters, projected.size):
+        own = by_cluster[block.start * terms : block.stop * terms].toarray().reshape(-1, *projected.shape)
+        squares += ((basis.r_inverse @ (own - grams[block] @ projected)) ** 2).sum(axis=0)
+    return projected, squares
 
 
 def _blocks(rows: int, width: int) -> Iterator[slice]:
