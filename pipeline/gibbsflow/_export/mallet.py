@@ -2,7 +2,6 @@
 
 import gzip
 import logging
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,9 @@ from gibbsflow._evaluation.ranking import best_of_rows
 from gibbsflow._export.parts import alpha_of, dense_batches, export_folder, exported, number_rows, smoothed
 from gibbsflow._formats.fields import joined, spaced, write_lines
 from gibbsflow._readers.plain_types import plain_column
-from gibbsflow._store.corpus import StoredCorpus, emptied, unpack_words
+from gibbsflow._store.corpus import StoredCorpus
 from gibbsflow._store.files import read_table
-from gibbsflow._store.mapping import DROPPED
 from gibbsflow._store.model import StoredModel
-from gibbsflow._store.state import read_assignments
 from gibbsflow_kernels.layout import offsets
 
 logger = logging.getLogger("gibbsflow")
@@ -61,24 +58,6 @@ def _spelled(model: StoredModel) -> pa.Array:
     return words
 
 
-def _trained(
-    model: StoredModel, corpus: StoredCorpus
-) -> Iterator[tuple[pa.Array, np.ndarray, np.ndarray, np.ndarray]]:
-    """For each part: the ids, the lengths, the words and their topics. Held-out documents are empty.
-
-    The tokens of dropped topics are left out.
-    """
-    for part in corpus.parts:
-        table = read_table(part.path, ["id", "words"])
-        lengths, words = unpack_words(table["words"], model.manifest.words, part.path)
-        trained, topics = read_assignments(model.state, part.first, lengths, held_out=True)
-        lengths, words = emptied(~trained, lengths, words)
-        topics = model.mapping.targets[topics]
-        kept = topics != DROPPED
-        kept_lengths = np.diff(offsets(kept)[offsets(lengths)])
-        yield plain_column(table, "id", exact=True), kept_lengths, words[kept], topics[kept]
-
-
 def _write_state(folder: UPath, model: StoredModel, corpus: StoredCorpus, words: pa.Array) -> np.ndarray:
     """MALLET numbers words as it meets them, and refuses a state that differs. Returns ids in that order."""
     indices = np.full(len(words), -1)  # MALLET's number for each word id, once the word has been met.
@@ -95,7 +74,9 @@ def _write_state(folder: UPath, model: StoredModel, corpus: StoredCorpus, words:
         state.write(
             f"#doc source pos typeindex type topic\n#alpha : {alpha} \n#beta : {priors.beta}\n".encode()
         )
-        for names, lengths, ids, topics in _trained(model, corpus):
+        for part in corpus.parts:
+            names = plain_column(read_table(part.path, ["id"]), "id", exact=True)
+            lengths, ids, topics = model.assigned_tokens(part)
             new = pc.unique(pa.array(ids[indices[ids] < 0])).to_numpy()
             indices[new] = len(alphabet) + np.arange(len(new))
             alphabet = np.append(alphabet, new)

@@ -11,11 +11,14 @@ from scipy.sparse import csr_array, vstack
 from gibbsflow._errors import InputError
 from gibbsflow._locations import Location
 from gibbsflow._model import documents as rows
+from gibbsflow._model.words import best_words
 from gibbsflow._store.manifests import ModelManifest
 from gibbsflow._store.mixtures import weights
 from gibbsflow._store.model import StoredModel
 
 if TYPE_CHECKING:  # These load Numba and Dask, which a model that is only read does not need.
+    from distributed import Client
+
     from gibbsflow._inference.scorer import Scorer
     from gibbsflow._preparing.encode import Encoder
 
@@ -99,21 +102,38 @@ class Model:
         parts = self._stored.document_parts(["topics", "weights"])
         return vstack([weights(part, self._stored.size) for part in parts], format="csr").sorted_indices()
 
-    def top_words(self, topic: int | str, n: int = 10, *, relevance: float = 1.0) -> pa.Table:
-        """`word`, `count` and `probability` of a topic's best words.
+    def top_words(
+        self,
+        topic: int | str | None = None,
+        n: int = 10,
+        *,
+        relevance: float = 1.0,
+        by: str | None = None,
+        date_order: str | None = None,
+        client: "Client | None" = None,
+    ) -> pa.Table:
+        """`word`, `count` and `probability` of a topic's best words, or of each `topic` if none is given.
 
         `relevance` is LDAvis's lambda: 1 ranks by probability, and less favours the topic's own words.
+
+        `by` is a kept column. Each of its groups or periods then has its own best words, and a low
+        `relevance` favours those that the others use less in this topic. That reads the model's corpus, on
+        the `client`'s cluster if there is one. `date_order` is the report's.
         """
         if not 0 <= relevance <= 1:
             raise InputError(f"relevance cannot be {relevance}: it should be from 0 to 1.")
-        everything, beta = self.word_topic, self._stored.priors.beta
-        column = everything[:, [self._number(topic)]].tocoo()
-        ids, counts = column.row, column.data
-        probability = (counts + beta) / (counts.sum() + everything.shape[0] * beta)
-        scores = np.log(probability) - (1 - relevance) * np.log(everything.sum(axis=1)[ids])
-        best = np.argsort(-scores, kind="stable")[: _count(n)]
-        words = self.vocabulary["word"].take(ids[best])
-        return pa.table({"word": words, "count": counts[best], "probability": probability[best]})
+        stored, most = self._stored, _count(n)
+        numbers = stored.mapping.numbers if topic is None else np.array([self._number(topic)])
+        keys = pa.table({"topic": numbers.astype(np.int32)})
+        if by is None:
+            counts = stored.word_topic.T.tocsr()[numbers]
+            overall = stored.word_topic.sum(axis=1)[counts.indices]
+        else:
+            from gibbsflow._model.wording import count_by
+
+            keys, counts, overall = count_by(stored, numbers, by, date_order, client)
+        found = best_words(stored, keys, counts, overall, relevance, most)
+        return found if topic is None else found.drop_columns("topic")
 
     def top_documents(self, topic: int | str, n: int = 10) -> pa.Table:
         """The rows of `document_topics` in which a topic weighs most, with that `weight`."""

@@ -30,10 +30,10 @@ class Surveys(NamedTuple):
     def of(cls, client: Client | None, parts: Sequence[UPath], documents: int, wanted: Reporting) -> Self:
         columns, dates, groups = kept_columns(parts[0]), None, None
         if wanted.time_column is not None:
-            field = _field(columns, wanted.time_column, "--time-column")
+            field = kept_field(columns, wanted.time_column, "--time-column")
             dates = field.name, survey_periods(client, parts, field, wanted.date_order)
         if wanted.group_column is not None:
-            field = _field(columns, wanted.group_column, "--group-column")
+            field = kept_field(columns, wanted.group_column, "--group-column")
             groups = field.name, survey_groups(client, parts, field)
         return cls(documents, dates, groups)
 
@@ -54,7 +54,7 @@ class Surveys(NamedTuple):
         ]
 
 
-def _field(columns: dict[str, pa.Field], name: str, flag: str) -> pa.Field:
+def kept_field(columns: dict[str, pa.Field], name: str, flag: str) -> pa.Field:
     found = columns.get(name) or next(
         (columns[key] for key in columns if loosely(key) == loosely(name)), None
     )

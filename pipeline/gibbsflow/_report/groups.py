@@ -15,7 +15,7 @@ from gibbsflow._report.dates import missing
 from gibbsflow._store.files import read_table
 
 MOST_GROUPS = 40
-_TRACKED = 10_000
+TRACKED = 10_000
 """Beyond so many values the choice of the largest is approximate. Their figures are exact all the same."""
 
 
@@ -55,7 +55,7 @@ def survey_groups(client: Client | None, parts: Sequence[UPath], column: pa.Fiel
 def find_groups(survey: pa.Table, column: str) -> Groups:
     """The largest groups: by size if they have names, and otherwise in their own order."""
     values = survey["values"].combine_chunks()
-    named, others = values[:MOST_GROUPS], values[MOST_GROUPS:] if len(values) < _TRACKED else None
+    named, others = values[:MOST_GROUPS], values[MOST_GROUPS:] if len(values) < TRACKED else None
     return Groups(column, named if pa.types.is_string(values.type) else named.sort(), others)
 
 
@@ -69,4 +69,4 @@ def merge_groups(tallies: list[pa.Table]) -> pa.Table:
     summed = pa.concat_tables(tallies).sort_by("counts").group_by("values").aggregate([("counts", "sum")])
     table = pa.table({"values": summed["values"], "counts": summed["counts_sum"]})
     table = table.sort_by([("counts", "descending"), ("values", "ascending")])
-    return table.take(np.arange(min(len(table), _TRACKED)))
+    return table.take(np.arange(min(len(table), TRACKED)))

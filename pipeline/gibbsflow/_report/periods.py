@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,18 @@ class Periods:
         """Each value's period. Those without one get the number after the last."""
         found = np.searchsorted(self.edges, read_moments(column, self.reading), side="right") - 1
         return np.where(found < 0, len(self), found)
+
+    def labels(self) -> list[str]:
+        """Such as 1990-1999, 2024Q1, 2024-03 or "5 to under 10". A week goes by its Monday."""
+        if self.unit == PLAIN:
+            return [f"{low:.12g} to under {high:.12g}" for low, high in pairwise(self.edges)]
+        code, size, _ = _UNITS[self.unit]
+        starts = self.edges[:-1].astype(np.int64).astype("datetime64[s]").astype(f"datetime64[{code}]")
+        if self.unit == "quarter":
+            return [f"{start.year}Q{start.month // 3 + 1}" for start in starts.tolist()]
+        if code == "Y" and size > 1:
+            return [f"{start}-{start + size - 1}" for start in starts]
+        return np.datetime_as_string(starts).tolist()
 
     def numbers_of(self, earlier: "Periods") -> np.ndarray | None:
         """The new number of each earlier period, or None if time is now cut otherwise."""

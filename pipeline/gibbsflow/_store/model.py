@@ -15,15 +15,15 @@ from gibbsflow._errors import InputError, Replaced
 from gibbsflow._locations import Location, locate
 from gibbsflow._outages import is_file
 from gibbsflow._store.cells import as_matrix, from_columns
-from gibbsflow._store.corpus import StoredCorpus
+from gibbsflow._store.corpus import Part, StoredCorpus, emptied, read_part, unpack_words
 from gibbsflow._store.files import read_table
 from gibbsflow._store.manifests import Edits, ModelManifest, ModelOrigin, PartEntry
-from gibbsflow._store.mapping import TopicMapping
+from gibbsflow._store.mapping import DROPPED, TopicMapping
 from gibbsflow._store.mixtures import with_names
 from gibbsflow._store.publish import existing
-from gibbsflow._store.state import State
+from gibbsflow._store.state import State, read_assignments
 from gibbsflow._store.swap import staged_for
-from gibbsflow_kernels.layout import Cells
+from gibbsflow_kernels.layout import Cells, offsets
 from gibbsflow_kernels.priors import Priors
 
 UNEDITED = "unedited"
@@ -177,6 +177,18 @@ class StoredModel:
         if not (inside.all() and ascending.all()):
             raise InputError(f"{path} does not match {self.path / 'model.json'}. Restore it, or train again.")
         return from_columns(word, topic, count, words)
+
+    def assigned_tokens(self, part: Part) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The tokens of a part of its corpus that `word_topic` counts: documents' lengths, words and topics.
+
+        So a document that was held out is empty, and the tokens of dropped topics are left out.
+        """
+        lengths, words = unpack_words(read_part(part, ["words"])["words"], self.manifest.words, part.path)
+        trained, topics = read_assignments(self.state, part.first, lengths, held_out=True)
+        lengths, words = emptied(~trained, lengths, words)
+        topics = self.mapping.targets[topics]
+        kept = topics != DROPPED
+        return np.diff(offsets(kept)[offsets(lengths)]), words[kept], topics[kept]
 
     def document_parts(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """The files of `document_topics/`, in order, with the names that this model's topics have."""
