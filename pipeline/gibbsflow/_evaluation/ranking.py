@@ -13,8 +13,14 @@ def row_numbers(matrix: csr_array) -> np.ndarray:
 
 def best_of_rows(matrix: csr_array, most: int, scores: np.ndarray | None = None) -> csr_array:
     """Each row's `most` entries of the highest score, best first. Ties keep their order."""
-    order = np.lexsort((-(matrix.data if scores is None else scores), rows := row_numbers(matrix)))
-    kept = order[np.arange(len(order)) - matrix.indptr[rows] < most]
+    scores = matrix.data if scores is None else scores
+    is_contender = np.ones(len(scores), bool)  # Sorting all of a long row would take far longer.
+    for row in np.flatnonzero(np.diff(matrix.indptr) > 10 * most):
+        entries = slice(*matrix.indptr[row : row + 2])
+        is_contender[entries] = scores[entries] >= np.partition(scores[entries], -most)[-most]
+    contenders, rows = np.flatnonzero(is_contender), row_numbers(matrix)[is_contender]
+    order = contenders[np.lexsort((-scores[contenders], rows))]
+    kept = order[np.arange(len(order)) - np.searchsorted(rows, np.arange(matrix.shape[0]))[rows] < most]
     starts = offsets(np.minimum(np.diff(matrix.indptr), most))
     return csr_array((matrix.data[kept], matrix.indices[kept], starts), matrix.shape)
 
