@@ -4,16 +4,19 @@ import codecs
 import csv
 import io
 import re
+import tracemalloc
 from functools import cache
 from itertools import permutations
 from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from scipy.ndimage import gaussian_filter1d
 
 import gibbsflow as gf
+from gibbsflow._demo import SPEECHES
 from gibbsflow._export.spreadsheet import _inert
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -25,6 +28,8 @@ ROWS, WORDS = ".list tbody tr", ".words bdi"
 firefox_only_if_slow = pytest.mark.parametrize(
     "browser", ["chromium", pytest.param("firefox", marks=pytest.mark.slow)], indirect=True
 )
+# Firefox saves files too, but Playwright does not hear of it.
+only_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
 @pytest.fixture
@@ -311,7 +316,7 @@ def texts_of(svg):
     return ["".join(text.itertext()) for text in svg.iterfind(".//{*}text")]
 
 
-@firefox_only_if_slow
+@only_chromium
 def test_every_chart_can_be_saved(show, page, job):
     saved = {}
     for view in ("overview", f"topic-{number_of(job, '</script>')}", "time", "groups", "run"):
@@ -326,7 +331,7 @@ def test_every_chart_can_be_saved(show, page, job):
     assert float(saved["log-likelihood.csv"][0]["log_likelihood"]) < 0
 
 
-@firefox_only_if_slow
+@only_chromium
 def test_intervals_are_drawn_and_saved_as_they_were_computed(show, page, many, data_of):
     time, group = data_of(many)["time"], data_of(many)["group"]
     show(many, "topic-7")
@@ -348,7 +353,7 @@ def test_intervals_are_drawn_and_saved_as_they_were_computed(show, page, many, d
     assert set(group["names"]) < set(texts_of(save(page, "topics-by-group.svg")))
 
 
-@firefox_only_if_slow
+@only_chromium
 def test_saved_text_stays_text(show, page, client, tmp_path):
     names = ["=1+1", "+1", "-1", "@SUM(A1)", " \t=1", "'=1", "＝1", 'say "a,b"\r\n=1', "bell\a", "plain"]
     table = pa.table({"tokens": [["=cmd", "pear"]] * len(names), "kind": names})
@@ -366,3 +371,26 @@ def test_without_scripts_the_topics_still_show(browser, job):
         page = context.new_page()
         page.goto((job / "report.html").as_uri())
         assert page.locator("tbody tr").count() == 3 and "</script>" in page.inner_text("main")
+
+
+@pytest.mark.slow
+@only_chromium
+def test_the_most_topics_that_train(show, page, client, tmp_path):
+    model = gf.run(
+        SPEECHES, tmp_path, topics=32_768, iterations=3, keep_column=["year", "president"], client=client
+    )
+    tracemalloc.start()
+    try:
+        path = gf.report(model, time_column="year", group_column="president")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 32_768**2  # Not even a byte for each pair of topics.
+    show(path)
+    expect(page.get_by_role("status")).to_have_text("32,768 topics")
+    visit_every_view(page)
+    smallest = model.topics.filter(pc.field("share") > 0).sort_by("share")["topic"][0]
+    show(path, f"topic-{smallest}")
+    expect(page.locator(".assumed").first).to_contain_text("Only the 2,048 largest")
+    assert {row["low"] for row in save(page, f"topic-{smallest}-over-time.csv")} == {""}
+    assert len(save(page, f"topic-{smallest}-over-time.svg"))

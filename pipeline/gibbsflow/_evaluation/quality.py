@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, tril
 
 from gibbsflow._evaluation.junk import find_junk
 from gibbsflow._evaluation.ranking import best_of_rows, row_means, row_numbers, unit_rows
@@ -14,7 +14,7 @@ TOP_WORDS, COMPARED_WORDS = 10, 100
 DEAD_BELOW = 0.02  # of an even share
 DUPLICATE_FROM = 0.9  # cosine
 BACKGROUND_BELOW = 0.2  # of the greatest divergence that the topic's share allows
-_TOPICS_AT_ONCE = 256
+_TOPICS_AT_ONCE = 64
 
 
 def topic_quality(model: StoredModel) -> pa.Table:
@@ -64,9 +64,12 @@ def _duplicates(top: csr_array, totals: np.ndarray) -> np.ndarray:
     original = np.full(len(totals), -1, np.int32)
     by_word = unit.T.tocsr()
     for first in range(0, len(order), _TOPICS_AT_ONCE):
-        cosines = np.tril((unit[first : first + _TOPICS_AT_ONCE] @ by_word).toarray(), first - 1)
-        found = np.flatnonzero(cosines.max(axis=1) >= DUPLICATE_FROM)
-        original[order[first + found]] = order[cosines[found].argmax(axis=1)]
+        cosines = unit[first : first + _TOPICS_AT_ONCE] @ by_word
+        cosines.data[cosines.data < DUPLICATE_FROM] = 0
+        cosines.eliminate_zeros()
+        larger = tril(cosines, first - 1, format="csr")
+        found = np.flatnonzero(np.diff(larger.indptr))
+        original[order[first + found]] = order[larger.argmax(axis=1)[found]]
     return original
 
 

@@ -16,6 +16,7 @@ from gibbsflow._report.news import describe_news
 from gibbsflow._report.periods import Periods
 from gibbsflow._report.search import search_rules
 from gibbsflow._report.shares import ShareSums
+from gibbsflow._report.summary import largest_topics
 from gibbsflow._report.topics import describe_topics
 from gibbsflow._report.typical import as_text
 from gibbsflow._settings.report import Reporting
@@ -65,11 +66,11 @@ def gather(
         "search": search_rules(model, data["words"]),
         "warnings": [without_folders(warning) for warning in facts.corpus.warnings],
     }
-    largest = np.argsort(-model.topics["share"].to_numpy(), kind="stable")[:MOST_WITH_INTERVALS]
+    largest = largest_topics(model, MOST_WITH_INTERVALS)
     for axis, shares in zip(axes, sums.shares, strict=True):
         data["time" if isinstance(axis, Periods) else "group"] = _labels(axis) | {
             "column": axis.column,
-            **_shares(shares, largest),
+            **_shares(shares, largest["topic"].to_numpy()),
         }
     return data, sums
 

@@ -15,6 +15,7 @@ from gibbsflow._report.axes import Axis
 from gibbsflow._report.shares import ShareSums
 from gibbsflow._store.files import read_table
 
+_CELLS_AT_ONCE = 2**23
 _CANDIDATE = np.dtype([("topic", "i4"), ("score", "f8"), ("part", "i4"), ("row", "i4"), ("weight", "f4")])
 
 
@@ -39,7 +40,14 @@ class Sums(NamedTuple):
 def sum_mixtures(client: Client | None, parts: Sequence[tuple[UPath, int]], request: SumRequest) -> Sums:
     """`parts` are the files of `document_topics`, each with its number of documents."""
     calls = [(path, documents, number, request) for number, (path, documents) in enumerate(parts)]
-    return map_reduce(client, sum_part, calls, partial(merge_sums, request.candidates))
+    merge = partial(merge_sums, request.candidates)
+    # With thousands of topics one part's sums are large, so only a few parts are in hand at a time.
+    cells = request.topics * (1 + sum(map(len, request.axes)))
+    step = max(2, _CELLS_AT_ONCE // cells)
+    batches = (
+        map_reduce(client, sum_part, calls[at : at + step], merge) for at in range(0, len(calls), step)
+    )
+    return reduce(lambda total, batch: merge([total, batch]), batches)
 
 
 def sum_part(path: UPath, documents: int, number: int, request: SumRequest) -> Sums:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,9 @@ def template(name: str) -> Template:
 
 def render(
     data: dict[str, Any], summary: str, fingerprints: tuple[str, str], choices: dict[str, Any]
-) -> bytes:
-    page = template("report.html").render(
+) -> Iterator[bytes]:
+    """The page in pieces. With thousands of topics, each copy of the whole would be large."""
+    pieces = template("report.html").generate(
         data,
         data=_embedded(data),
         choices=_embedded(choices),
@@ -39,7 +41,7 @@ def render(
         fingerprints=fingerprints,
         asset=lambda name: Markup((ASSETS / name).read_text(encoding="utf-8")),
     )
-    return page.encode(errors="replace")
+    return (piece.encode(errors="replace") for piece in pieces)
 
 
 def _embedded(value: Any) -> Markup:

@@ -1,5 +1,7 @@
 """How topics relate: their nearest neighbours, families of them, and places on a map."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.cluster import hierarchy
 from scipy.sparse import csr_array
@@ -8,7 +10,7 @@ from scipy.spatial.distance import squareform
 from gibbsflow._evaluation.ranking import best_of_rows, row_numbers
 
 MOST_MAPPED = 1200
-_COMPARED_WORDS, _NEAREST, _FAMILIES, _TOPICS_AT_ONCE, _STEPS = 200, 5, 8, 256, 300
+_COMPARED_WORDS, _NEAREST, _FAMILIES, _TOPICS_AT_ONCE, _STEPS = 200, 5, 8, 64, 300
 
 
 def profiles(counts: csr_array) -> csr_array:
@@ -23,14 +25,19 @@ def nearest(rows: csr_array) -> list[list[tuple[int, float]]]:
     """For each topic, the others that overlap it most, and by how much."""
     found, columns = [], rows.T.tocsr()
     for first in range(0, rows.shape[0], _TOPICS_AT_ONCE):
-        overlaps = (rows[first : first + _TOPICS_AT_ONCE] @ columns).toarray().round(3)
-        np.fill_diagonal(overlaps[:, first:], 0)
-        for row in overlaps:
-            best = np.flatnonzero(row >= max(np.sort(row)[-_NEAREST:][0], 0.001))
-            found.append(
-                [(int(topic), float(row[topic])) for topic in sorted(best, key=lambda t: -row[t])[:_NEAREST]]
-            )
+        overlaps = rows[first : first + _TOPICS_AT_ONCE] @ columns
+        for own, (start, stop) in enumerate(pairwise(overlaps.indptr), first):
+            found.append(_closest(own, overlaps.indices[start:stop], overlaps.data[start:stop]))
     return found
+
+
+def _closest(own: int, topics: np.ndarray, overlaps: np.ndarray) -> list[tuple[int, float]]:
+    """Of equals, the lower number comes first."""
+    overlaps = np.where(topics == own, 0, overlaps.round(3))
+    least = np.partition(overlaps, -_NEAREST)[-_NEAREST] if len(topics) > _NEAREST else 0
+    best = np.flatnonzero(overlaps >= max(least, 0.001))
+    best = best[np.lexsort((topics[best], -overlaps[best]))[:_NEAREST]]
+    return list(zip(topics[best].tolist(), overlaps[best].tolist(), strict=True))
 
 
 def arrange(rows: csr_array) -> tuple[np.ndarray, np.ndarray]:

@@ -70,7 +70,8 @@ class ReportPlan:
                 "subtitle": self.wanted.subtitle,
                 "noExcerpts": self.lack and _WITHOUT_EXCERPTS[self.lack],
             }
-            draft.write_bytes(render(data, notebook_html(self.model, 100), self.fingerprints, self.choices))
+            with draft.open("wb") as file:
+                file.writelines(render(data, notebook_html(self.model, 100), self.fingerprints, self.choices))
             self.model.check_unchanged()
             fingerprints_at(self.output)  # Someone's file may have been put there meanwhile.
         if keep_digest:

@@ -18,8 +18,8 @@ _SEARCHABLE, _SEARCHABLE_IN_ALL = 500, 100_000
 def describe_topics(model: StoredModel) -> dict[str, Any]:
     """`topics`, whose `words` are places in `words`, which has the `totals` beside it."""
     counts = model.topic_word
-    size, totals = counts.shape[0], counts.sum(axis=0)
-    chosen = [_chosen_words(counts, topic, totals, model.priors.beta) for topic in range(size)]
+    size, totals, beta = counts.shape[0], counts.sum(axis=0), model.priors.beta
+    chosen = [_chosen_words(counts, topic, totals, beta) for topic in range(size)]
     used = np.unique(np.concatenate([ids for ids, _ in chosen]))
     rows = relations.profiles(counts)
     columns = model.topics.select(["topic", "share", "alpha", "name", "moved"])
