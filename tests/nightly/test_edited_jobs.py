@@ -82,3 +82,10 @@ def test_a_merged_topic_rises_as_one(job):
     [rising] = job.run()._stored.manifest.nights.rising
     assert (rising.topic, rising.usual) == (army, pytest.approx(0.4, abs=0.1))
     assert not gf.edit(job.out, merge=[bank, army])._stored.manifest.nights.rising
+
+
+def test_another_model_does_not_replace_the_nights(job):
+    other = gf.edit(job.night(), job.out.with_name("other"), drop=0)
+    job.night()
+    with pytest.raises(gf.InputError, match="grown night by night"):
+        gf.edit(other, job.out, drop=1)

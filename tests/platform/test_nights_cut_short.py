@@ -90,3 +90,17 @@ def test_s3_is_not_asked_to_copy_the_history(files, client, bucket, monkeypatch)
     gf.run(files[1], out, client=client, **NIGHTLY)
     assert any("document_topics/part-000001" in key for key in touched)
     assert not any("/part-000000.parquet" in key for key in touched)
+
+
+@pytest.mark.slow
+def test_an_edited_model_on_s3_goes_on_as_on_disk(files, client, bucket, tmp_path):
+    outs = locate(bucket) / "out", locate(tmp_path) / "out"
+    for out in outs:
+        gf.run(files[0], out, client=client, **NIGHTLY)
+        gf.edit(out, merge=[1, 0])
+        gf.stability(out, runs=1, client=client, workers=1)
+        gf.run(files[1], out, client=client, **NIGHTLY)
+        gf.edit(out, drop=2)
+        assert 0 not in gf.run(files[2], out, client=client, **NIGHTLY).topics["topic"].to_pylist()
+        assert not [path for path in out.iterdir() if "runs" in path.name]
+    assert essence(outs[0]) == essence(outs[1])

@@ -8,6 +8,7 @@ from upath import UPath
 from gibbsflow._errors import InputError
 from gibbsflow._locations import Location, locate
 from gibbsflow._logs import logger
+from gibbsflow._nightly.history import has_nights
 from gibbsflow._outages import is_file
 from gibbsflow._report import report
 from gibbsflow._store.lock import lock
@@ -41,8 +42,7 @@ def new_place(output: Location, model: StoredModel) -> UPath:
     if model.path in place.parents:
         raise InputError(f"{place} is inside the model {model.path}. Choose another output.")
     there = StoredModel.replaceable_at(place)
-    if there and there.unnamed_fingerprint != model.unnamed_fingerprint:
-        if there.has_grown and there.path.name == "model":
-            raise InputError(f"{place} has grown night by night, and would be lost. Choose another output.")
-        logger.warning("Replacing another model, at %s.", place)
+    is_another = there is not None and there.unnamed_fingerprint != model.unnamed_fingerprint
+    if is_another and place.name == "model" and has_nights(place.parent):
+        raise InputError(f"{place} has grown night by night, and would be lost. Choose another output.")
     return place

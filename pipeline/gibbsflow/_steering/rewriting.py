@@ -13,6 +13,7 @@ from distributed import Client
 from upath import UPath
 
 from gibbsflow._cluster.partitions import map_partitions
+from gibbsflow._logs import logger
 from gibbsflow._steering.identity import named_fingerprint
 from gibbsflow._steering.seeds import seeded_topics
 from gibbsflow._store.cells import as_cells, as_matrix, read_cells, write_cells
@@ -37,7 +38,9 @@ def rewrite(
     model: StoredModel, output: UPath, names: list[str | None], chosen: Mapping[int, str], edits: Edits
 ) -> StoredModel:
     """Publish the model again, with these names and edits. It needs no corpus and no cluster."""
-    manifest = model.manifest
+    manifest, there = model.manifest, StoredModel.replaceable_at(output)
+    if output != model.path and there and there.unnamed_fingerprint != model.unnamed_fingerprint:
+        logger.warning("Replacing another model, at %s.", output)
     parts = [f"document_topics/{entry.name}" for entry in manifest.parts]
     others = [name for name in manifest.files if not name.startswith((*_EDITED_TABLES, UNEDITED))]
     all_chosen = {str(topic): name for topic, name in {**chosen_names(model), **chosen}.items()}
