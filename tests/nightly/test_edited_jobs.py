@@ -21,7 +21,7 @@ def assert_edited(model):
     assert "Mine" in model.path.with_name("report.html").read_text()
 
 
-@pytest.mark.parametrize("starts_from", [None, "out", "base"])
+@pytest.mark.parametrize("starts_from", [None, "out", pytest.param("base", marks=pytest.mark.slow)])
 def test_an_ordinary_job(job, starts_from):
     settings = NAMED | {"incremental": None}
     job.night(**settings)
@@ -84,6 +84,7 @@ def test_a_merged_topic_rises_as_one(job):
     assert not gf.edit(job.out, merge=[bank, army])._stored.manifest.nights.rising
 
 
+@pytest.mark.slow
 def test_another_model_does_not_replace_the_nights(job):
     other = gf.edit(job.night(), job.out.with_name("other"), drop=0)
     job.night()
