@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gibbsflow._api.evaluate import evaluate
     from gibbsflow._api.export import export
     from gibbsflow._api.infer import infer
+    from gibbsflow._api.plot import plot_effects, plot_topics, plot_trends
     from gibbsflow._api.prepare import prepare
     from gibbsflow._api.report import report
     from gibbsflow._api.run import run
@@ -40,6 +41,9 @@ __all__ = [
     "export",
     "infer",
     "load",
+    "plot_effects",
+    "plot_topics",
+    "plot_trends",
     "prepare",
     "report",
     "run",
@@ -58,6 +62,9 @@ _HOMES = {
     "export": "_api.export",
     "infer": "_api.infer",
     "load": "_model.model",
+    "plot_effects": "_api.plot",
+    "plot_topics": "_api.plot",
+    "plot_trends": "_api.plot",
     "prepare": "_api.prepare",
     "report": "_api.report",
     "run": "_api.run",

@@ -71,11 +71,13 @@ def test_in_a_notebook(documents, tmp_path, monkeypatch):
 
     for name in ("JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR"):
         monkeypatch.setenv(name, str(tmp_path / "jupyter"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     cell = f"""
 import gibbsflow as gf, multiprocessing
 settings = dict(topics=3, iterations=20, workers=1, tokenizer=lambda text: text.split())
-model = gf.run({str(documents)!r}, "out", **settings)
+model = gf.run({str(documents)!r}, **settings)
 print(model.topics.num_rows, multiprocessing.active_children())
+display(model.top_words(0), gf.plot_topics(model))
 """
     manager, kernel = start_new_kernel(cwd=tmp_path)
     messages = []
@@ -93,3 +95,28 @@ print(model.topics.num_rows, multiprocessing.active_children())
     assert streams["stderr"].count("Dask dashboard") == 1 and "distributed" not in streams["stderr"]
     bars = [each["content"]["data"] for each in messages if each["msg_type"] == "update_display_data"]
     assert "Iteration 20/20" in bars[-1]["text/html"]
+    *_, table, figure = [each["content"]["data"] for each in messages if each["msg_type"] == "display_data"]
+    assert "probability" in table["text/html"] and "image/png" in figure
+
+
+def test_a_temporary_folder_lasts_as_long_as_its_process(tmp_path):
+    script = "from gibbsflow._store.temporary import temporary_folder as f; print(f(), flush=True); input()"
+    options = {
+        "env": os.environ | {"TMPDIR": str(tmp_path)},
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+    }
+
+    def start():
+        process = subprocess.Popen([sys.executable, "-c", script], text=True, **options)
+        return process, process.stdout.readline().strip()
+
+    (killed, abandoned), (living, in_use) = start(), start()
+    killed.kill()
+    killed.communicate()
+    assert os.path.isdir(abandoned)
+    later, _ = start()
+    assert os.path.isdir(in_use) and not os.path.exists(abandoned)
+    for process in (living, later):
+        process.communicate("\n")
+    assert not list(tmp_path.iterdir())

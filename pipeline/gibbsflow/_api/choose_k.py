@@ -9,6 +9,7 @@ from gibbsflow._corpus.corpus import Corpus
 from gibbsflow._evaluation.choose_k import compare_sizes
 from gibbsflow._locations import Location
 from gibbsflow._outages import reporting_outages
+from gibbsflow._report.notebook import Findings
 
 
 @reporting_outages()
@@ -20,4 +21,4 @@ def choose_k(
     `settings` are the flags of `gibbsflow choose-k`, with underscores. Returns the `recommended` number, the
     `rule`, the paths of that `model` and of the `plot`, and a table of the `candidates`.
     """
-    return compare_sizes(path_of(corpus), output, settings, client)
+    return Findings(compare_sizes(path_of(corpus), output, settings, client))

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gibbsflow._api.arguments import stored_model
-from gibbsflow._api.job_folder import changing, new_place
 from gibbsflow._locations import Location
+from gibbsflow._model.job_folder import changing, new_place
 from gibbsflow._model.model import Model
 from gibbsflow._outages import reporting_outages
 from gibbsflow._settings.base import check

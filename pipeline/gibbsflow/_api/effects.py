@@ -12,6 +12,7 @@ from gibbsflow._export.spreadsheet import write_csv
 from gibbsflow._locations import Location, locate
 from gibbsflow._model.model import Model
 from gibbsflow._outages import reporting_outages
+from gibbsflow._report.notebook import readable
 from gibbsflow._settings.base import check
 from gibbsflow._settings.effects import Effects
 from gibbsflow._settings.machine import Machine
@@ -41,7 +42,7 @@ def effects(
     check(settings, Effects, Machine)
     stored = stored_model(model)
     if output is None:
-        return run_effects(stored, settings, client)
+        return readable(run_effects(stored, settings, client), stored.topics)
     path = locate(output)
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"Cannot write effects to {path}. Give a name that ends in .csv or .parquet.")
@@ -50,4 +51,4 @@ def effects(
     with publish_file(path) as draft:
         table = run_effects(stored, settings, client)
         _WRITERS[path.suffix.lower()](draft, table)
-    return table
+    return readable(table, stored.topics)

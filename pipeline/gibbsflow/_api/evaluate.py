@@ -9,6 +9,7 @@ from gibbsflow._evaluation.evaluate import run_evaluation
 from gibbsflow._locations import Location
 from gibbsflow._model.model import Model
 from gibbsflow._outages import reporting_outages
+from gibbsflow._report.notebook import Findings
 from gibbsflow._settings.base import check
 from gibbsflow._settings.evaluation import Evaluation
 from gibbsflow._settings.machine import Machine
@@ -25,4 +26,4 @@ def evaluate(
     and `diversity`, what they were measured on, and a table of the `topics`.
     """
     check(settings, Evaluation, Reading, Machine)
-    return run_evaluation(stored_model(model), path_of(source), settings, client)
+    return Findings(run_evaluation(stored_model(model), path_of(source), settings, client))

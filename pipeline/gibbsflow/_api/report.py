@@ -6,8 +6,8 @@ from distributed import Client
 from upath import UPath
 
 from gibbsflow._api.arguments import stored_model
-from gibbsflow._api.job_folder import report_beside
 from gibbsflow._locations import Location, locate
+from gibbsflow._model.job_folder import report_beside
 from gibbsflow._model.model import Model
 from gibbsflow._outages import reporting_outages
 from gibbsflow._report.report import plan

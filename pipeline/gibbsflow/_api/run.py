@@ -10,22 +10,22 @@ from distributed import Client
 from upath import UPath
 
 from gibbsflow._api.arguments import path_of
-from gibbsflow._api.job_folder import RUN_LOCK
 from gibbsflow._api.recall import check_columns_are_kept, settings_to_prepare
 from gibbsflow._cluster.connect import one_cluster
 from gibbsflow._errors import InputError
 from gibbsflow._locations import Location, locate
+from gibbsflow._logs import logger
+from gibbsflow._model.job_folder import RUN_LOCK, check_folder
 from gibbsflow._model.model import Model
 from gibbsflow._monitoring.announcer import Announcer
 from gibbsflow._monitoring.news import textfile
 from gibbsflow._monitoring.runs import REPORTING
 from gibbsflow._nightly.history import History, check_first_night, has_nights, train_first
-from gibbsflow._outages import is_file, reporting_outages
+from gibbsflow._outages import reporting_outages
 from gibbsflow._preparing.prepare import plan
 from gibbsflow._readers.columns import loosely
 from gibbsflow._report import report
 from gibbsflow._report.choices import COLUMN_SETTINGS, inherited
-from gibbsflow._report.page import fingerprints_at
 from gibbsflow._settings.base import belonging, check
 from gibbsflow._settings.job import JOB_GROUPS, TRAIN_GROUPS
 from gibbsflow._settings.machine import Machine
@@ -34,24 +34,36 @@ from gibbsflow._settings.reading import PREPARE_GROUPS, Reading
 from gibbsflow._settings.report import Reporting
 from gibbsflow._steering.naming import Naming
 from gibbsflow._store.corpus import StoredCorpus
-from gibbsflow._store.faults import refusing_unwritable
 from gibbsflow._store.lock import lock
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.news import news_of
-from gibbsflow._store.publish import check_output, clear_up, is_whole, publish_file
+from gibbsflow._store.publish import check_output, clear_up, publish_file
+from gibbsflow._store.temporary import temporary_folder
 from gibbsflow._training.train import run_training, train_as_given
 
-_EXPECTED = {"corpus", "model", "model.checkpoint", "report.html", "lost+found"}
 
-
-def run(source: Any, output: Location, *, client: Client | None = None, **settings: Any) -> Model:
+def run(
+    source: Any, output: Location | None = None, *, client: Client | None = None, **settings: Any
+) -> Model:
     """Prepare `source` into `output/corpus`, train `output/model` on it, and write `output/report.html`.
 
     `source` is anything that `prepare` takes, and `settings` are those of `prepare`, `train` and `report`.
     The stages share one cluster. One whose inputs and settings have not changed is skipped, unless
     `force=True`. With `incremental=True`, only the files that earlier runs have not seen are added.
+
+    Without an `output`, the results go to a temporary folder that lasts until Python exits. To keep them,
+    call `save` on the model.
     """
-    return run_job(source, locate(output), client, settings)
+    if output is not None:
+        return run_job(source, locate(output), client, settings)
+    if Nightly.take(settings).incremental:
+        raise InputError(
+            "incremental=True goes on from the results of the last run, so name an output folder."
+        )
+    folder = temporary_folder()
+    model = run_job(source, folder, client, settings)
+    logger.info('The results are in %s until Python exits. To keep them, call model.save("FOLDER").', folder)
+    return model
 
 
 @reporting_outages()
@@ -59,7 +71,7 @@ def run_job(
     source: Any, folder: UPath, client: Client | None, settings: dict[str, Any], *, written_out: bool = False
 ) -> Model:
     """A job that is `written_out`, as in a file, has all its settings: one that it lacks was taken out."""
-    _check_folder(folder)
+    check_folder(folder)
     earlier = belonging(inherited(folder / "report.html", settings, None), Reporting)
     check(earlier | settings, *JOB_GROUPS)
     nightly = Nightly.take(settings)
@@ -192,22 +204,6 @@ def _check_metrics_file(nightly: Nightly, folder: UPath) -> None:
         raise InputError(
             f"{path} (--metrics-file) should end in .prom, as node-exporter reads no other file, and lie "
             "outside the corpus and the model."
-        )
-
-
-def _check_folder(folder: UPath) -> None:
-    """Refuse someone else's folder. Once it holds a job's results, it may hold other files too."""
-    with refusing_unwritable(folder):
-        if is_file(folder):
-            raise InputError(f"{folder} is a file, and the results are a folder. Choose another output.")
-        names = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    results = [is_whole(folder / kind, kind) for kind in ("corpus", "model")]
-    others = sorted(name for name in names - _EXPECTED if name and not name.startswith("."))
-    fingerprints_at(folder / "report.html")
-    if others and not any(results):
-        raise InputError(
-            f"{folder} holds files that are not a gibbsflow job's, such as {others[0]}. "
-            "Choose another output, or empty this one."
         )
 
 

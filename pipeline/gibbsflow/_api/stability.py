@@ -7,13 +7,14 @@ from distributed import Client
 from upath import UPath
 
 from gibbsflow._api.arguments import stored_model
-from gibbsflow._api.job_folder import changing, new_place
 from gibbsflow._cluster.connect import one_cluster
 from gibbsflow._errors import InputError
 from gibbsflow._locations import Location
 from gibbsflow._logs import logger
+from gibbsflow._model.job_folder import changing, new_place
 from gibbsflow._model.model import Model
 from gibbsflow._outages import reporting_outages
+from gibbsflow._report.notebook import readable
 from gibbsflow._settings.base import check
 from gibbsflow._settings.evaluation import Repeating
 from gibbsflow._settings.machine import Machine
@@ -32,8 +33,11 @@ def stability(
     Returns `topic` and `stability`, from 0 to 1. The scores are also stored with the model, and its report
     shows them. The log says which run was best, and with an `output` that run is written there.
     """
-    scores = measure_stability(stored_model(model), output, settings, client).scores
-    return pa.table({"topic": pa.array(scores, pa.int32()), "stability": list(scores.values())})
+    stored = stored_model(model)
+    topics = stored.reopened().topics
+    scores = measure_stability(stored, output, settings, client).scores
+    table = pa.table({"topic": pa.array(scores, pa.int32()), "stability": list(scores.values())})
+    return readable(table, topics)
 
 
 @reporting_outages()

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator
+from html import escape
 from typing import Any, overload
 
 import numpy as np
@@ -10,10 +11,13 @@ import pyarrow.compute as pc
 
 from gibbsflow._errors import InputError
 from gibbsflow._locations import Location
+from gibbsflow._report.notebook import readable, table_html
 from gibbsflow._store.corpus import Part, StoredCorpus
 from gibbsflow._store.manifests import CorpusManifest
 
 __all__ = ["Corpus", "Part"]  # Pickles of a Corpus may refer to `Part` in this module.
+
+_PREVIEWED = 10
 
 
 class Corpus:
@@ -35,6 +39,13 @@ class Corpus:
         sizes = f"{len(self):,} documents, {self.tokens:,} tokens, {self._stored.words:,} words"
         return f"<Corpus at {self.path}: {sizes}>"
 
+    def _repr_html_(self) -> str:
+        """The sizes, and the start of the first few documents."""
+        first = pa.concat_tables(self._stored.read_rows(range(min(len(self), _PREVIEWED)), None))
+        words = pa.array([self.decode(each[: _PREVIEWED + 1]) for each in _arrays(first)])
+        shown = first.set_column(first.column_names.index("words"), "words", words)
+        return f"<p>{escape(repr(self)[1:-1])}</p>{table_html(shown, len(self))}"
+
     def __len__(self) -> int:
         return self._stored.documents
 
@@ -46,7 +57,7 @@ class Corpus:
     @property
     def vocabulary(self) -> pa.Table:
         """`word_id`, `word`, `count` and `documents`, a row for each word, in id order."""
-        return self._stored.vocabulary
+        return readable(self._stored.vocabulary)
 
     @property
     def test(self) -> "Corpus | None":

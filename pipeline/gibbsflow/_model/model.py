@@ -9,9 +9,11 @@ import pyarrow as pa
 from scipy.sparse import csr_array, vstack
 
 from gibbsflow._errors import InputError
-from gibbsflow._locations import Location
+from gibbsflow._locations import Location, locate
 from gibbsflow._model import documents as rows
 from gibbsflow._model.words import best_words
+from gibbsflow._report.notebook import readable
+from gibbsflow._report.summary import notebook_html
 from gibbsflow._store.manifests import ModelManifest
 from gibbsflow._store.mixtures import weights
 from gibbsflow._store.model import StoredModel
@@ -51,8 +53,6 @@ class Model:
         return f"<Model at {self.path}: {sizes}>"
 
     def _repr_html_(self) -> str:
-        from gibbsflow._report.summary import notebook_html
-
         return notebook_html(self._stored)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -66,22 +66,22 @@ class Model:
     @property
     def topics(self) -> pa.Table:
         """`topic`, `share`, `alpha`, `words` (best first), `name` and `moved`, a row for each topic."""
-        return self._stored.topics
+        return readable(self._stored.topics)
 
     @property
     def vocabulary(self) -> pa.Table:
         """`word_id`, `word`, `count` and `documents`, a row for each word, in id order."""
-        return self._stored.vocabulary
+        return readable(self._stored.vocabulary)
 
     @property
     def history(self) -> pa.Table:
         """A row for each iteration of training."""
-        return self._stored.history
+        return readable(self._stored.history)
 
     @property
     def document_topics(self) -> pa.Table:
         """`id`, `tokens`, `top_topic`, `topics`, `weights` and kept columns, a row for each document."""
-        return pa.concat_tables(self._stored.document_parts())
+        return readable(pa.concat_tables(self._stored.document_parts()))
 
     @property
     def word_topic(self) -> csr_array:
@@ -133,12 +133,12 @@ class Model:
 
             keys, counts, overall = count_by(stored, numbers, by, date_order, client)
         found = best_words(stored, keys, counts, overall, relevance, most)
-        return found if topic is None else found.drop_columns("topic")
+        return readable(found if topic is None else found.drop_columns("topic"))
 
     def top_documents(self, topic: int | str, n: int = 10) -> pa.Table:
         """The rows of `document_topics` in which a topic weighs most, with that `weight`."""
         wanted = np.arange(self._stored.size) == self._number(topic)
-        return rows.heaviest(self._stored.document_parts(), wanted, _count(n))
+        return readable(rows.heaviest(self._stored.document_parts(), wanted, _count(n)))
 
     def neighbours(self, document: Any, n: int = 10) -> pa.Table:
         """The rows of `document_topics` nearest to a document, with their Hellinger `distance`.
@@ -151,7 +151,7 @@ class Model:
             own, mixture = rows.find(
                 self._stored.document_parts(["id", "topics", "weights"]), document, self._stored.size
             )
-        return rows.nearest(self._stored.document_parts(), mixture, _count(n), own)
+        return readable(rows.nearest(self._stored.document_parts(), mixture, _count(n), own))
 
     def infer(self, documents: Any) -> np.ndarray:
         """The mixtures of new documents, (documents, topics), worked out in this process.
@@ -160,6 +160,15 @@ class Model:
         known word gets a row of zeros.
         """
         return self._stored.mapping.mixtures(self._scorer.dense(self._encoder.encode(documents)))
+
+    def save(self, output: Location) -> "Model":
+        """Copy the model, its corpus and its report to the folder `output`, laid out as `run` leaves them.
+
+        Returns the copy, which `load(output)` opens too. Earlier results in that folder are replaced.
+        """
+        from gibbsflow._model.saving import save_job
+
+        return Model(save_job(self._stored, locate(output)))
 
     @cached_property
     def _encoder(self) -> "Encoder":

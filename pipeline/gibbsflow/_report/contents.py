@@ -99,9 +99,22 @@ def without_folders(message: str) -> str:
 def _labels(axis: Axis) -> dict[str, Any]:
     if isinstance(axis, Groups):
         return {"names": [name[:1000] for name in as_text(axis.values)]}
+    log_reading(axis)
+    order = axis.reading if axis.guessable else None
+    left_out = {"unread": axis.unread, "remote": axis.remote}
+    return {
+        "edges": axis.edges.tolist(),
+        "unit": axis.unit,
+        "order": order,
+        "reading": axis.reading,
+    } | left_out
+
+
+def log_reading(axis: Periods) -> None:
+    """Say what is not plain about how the time column was read."""
     if axis.unread:
         logger.warning(
-            "%s values of column %r are not dates, such as %r. The report counts them as undated.",
+            "%s values of column %r are not dates, such as %r. They count as undated.",
             f"{axis.unread:,}",
             axis.column,
             axis.example,
@@ -116,14 +129,6 @@ def _labels(axis: Axis) -> dict[str, Any]:
             "Column %r (--time-column) holds numbers that are not dates. They go on a plain axis.",
             axis.column,
         )
-    order = axis.reading if axis.guessable else None
-    left_out = {"unread": axis.unread, "remote": axis.remote}
-    return {
-        "edges": axis.edges.tolist(),
-        "unit": axis.unit,
-        "order": order,
-        "reading": axis.reading,
-    } | left_out
 
 
 def _run(model: StoredModel, with_words: int, quoting: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Changing a finished model from outside its job, whose lock and report lie beside it."""
+"""The folder of a `run`, and changing its model from outside the job, whose lock and report lie beside it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,14 +11,34 @@ from gibbsflow._logs import logger
 from gibbsflow._nightly.history import has_nights
 from gibbsflow._outages import is_file
 from gibbsflow._report import report
+from gibbsflow._report.page import fingerprints_at
+from gibbsflow._store.faults import refusing_unwritable
 from gibbsflow._store.lock import lock
 from gibbsflow._store.model import StoredModel, model_folder
+from gibbsflow._store.publish import is_whole
 
 RUN_LOCK = ".run.lock"
+_EXPECTED = {"corpus", "model", "model.checkpoint", "report.html", "lost+found"}
 
 
 def report_beside(model: UPath) -> UPath:
     return model.with_name("report.html" if model.name == "model" else f"{model.name}-report.html")
+
+
+def check_folder(folder: UPath) -> None:
+    """Refuse someone else's folder. Once it holds a job's results, it may hold other files too."""
+    with refusing_unwritable(folder):
+        if is_file(folder):
+            raise InputError(f"{folder} is a file, and the results are a folder. Choose another output.")
+        names = {path.name for path in folder.iterdir()} if folder.exists() else set()
+    results = [is_whole(folder / kind, kind) for kind in ("corpus", "model")]
+    others = sorted(name for name in names - _EXPECTED if name and not name.startswith("."))
+    fingerprints_at(folder / "report.html")
+    if others and not any(results):
+        raise InputError(
+            f"{folder} holds files that are not a gibbsflow job's, such as {others[0]}. "
+            "Choose another output, or empty this one."
+        )
 
 
 @contextmanager

@@ -1,0 +1,90 @@
+"""`gibbsflow.plot_topics`, `plot_trends` and `plot_effects`."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+import pyarrow as pa
+from distributed import Client
+from matplotlib.figure import Figure
+
+from gibbsflow._api.arguments import stored_model
+from gibbsflow._errors import InputError
+from gibbsflow._figures.effects import chosen_terms, draw_effects
+from gibbsflow._figures.paper import MOST_PANELS
+from gibbsflow._figures.topics import draw_topics
+from gibbsflow._figures.trends import draw_trends, sum_by_period
+from gibbsflow._locations import Location
+from gibbsflow._model.model import Model
+from gibbsflow._outages import reporting_outages
+from gibbsflow._report.notebook import labels_in, topic_labels
+from gibbsflow._report.summary import largest_topics
+from gibbsflow._settings.report import Reporting
+
+Topics = int | str | Iterable[int | str] | None
+_USUALLY_SHOWN = 12
+
+
+@reporting_outages()
+def plot_topics(
+    model: Model | Location, topics: Topics = None, *, n: int = 8, relevance: float = 1.0
+) -> Figure:
+    """Bars for the `n` best words of some `topics`, by number or name. The default is the 12 largest.
+
+    `relevance` is that of `Model.top_words`. Returns a matplotlib figure, which `savefig` writes.
+    """
+    opened = Model(stored_model(model))
+    chosen = _chosen(opened, topics)
+    words = [opened.top_words(topic, n, relevance=relevance) for topic in chosen["topic"].to_pylist()]
+    return draw_topics(chosen, words)
+
+
+@reporting_outages()
+def plot_trends(
+    model: Model | Location,
+    time_column: str,
+    topics: Topics = None,
+    *,
+    periods: int = 40,
+    date_order: str | None = None,
+    client: Client | None = None,
+) -> Figure:
+    """The shares of some `topics` over time, in at most so many `periods`. The default is the 12 largest.
+
+    The bands are the report's 95% intervals, which take the documents as independent. `time_column` and
+    `date_order` are the report's too. Returns a matplotlib figure, which `savefig` writes.
+    """
+    wanted = Reporting.take({"time_column": time_column, "date_order": date_order})
+    if wanted.time_column is None:
+        raise InputError("A trend needs the name of a kept column of dates, as time_column.")
+    if not (isinstance(periods, Integral) and 3 <= periods <= 1000):
+        raise InputError(f"periods cannot be {periods!r}: it should be a whole number from 3 to 1,000.")
+    stored = stored_model(model)
+    labels = topic_labels(_chosen(Model(stored), topics))
+    return draw_trends(*sum_by_period(client, stored, time_column, date_order, periods), labels)
+
+
+def plot_effects(effects: Any, terms: str | Sequence[str] | None = None) -> Figure:
+    """Each topic's estimate and 95% interval, from the table of `effects` or some of its rows.
+
+    There is a panel for each of `terms`: by default, all but the intercept and the pieces of splines.
+    Returns a matplotlib figure, which `savefig` writes.
+    """
+    try:
+        table = pa.table(effects)
+    except (TypeError, ValueError):
+        raise InputError(f"Give the table of gibbsflow.effects, not a {type(effects).__name__}.") from None
+    return draw_effects(table, chosen_terms(table, terms), labels_in(table))
+
+
+def _chosen(model: Model, topics: Topics) -> pa.Table:
+    """Those rows of `model.topics`, in the order given."""
+    if topics is None:
+        return largest_topics(model._stored, _USUALLY_SHOWN)
+    if isinstance(topics, pa.Array | pa.ChunkedArray):
+        topics = topics.to_pylist()
+    given: Any = [topics] if isinstance(topics, Integral | str) else topics
+    numbers = list(dict.fromkeys(map(model._number, given)))
+    if not 0 < len(numbers) <= MOST_PANELS:
+        raise InputError(f"A figure has room for 1 to {MOST_PANELS} topics, and was given {len(numbers):,}.")
+    return model.topics.take(model._stored.mapping.numbers.searchsorted(numbers))

@@ -1,0 +1,88 @@
+"""The figures hold the model's own numbers, and users' text as it was written."""
+
+import io
+
+import matplotlib
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from matplotlib import dates
+
+import gibbsflow as gf
+
+
+@pytest.fixture(scope="module")
+def model(client, tmp_path_factory):
+    """Topic 0 has 1 document in 4 in 2000, 2 in 2001 and 3 in 2005. Topic 1 is dropped."""
+    money, trees = ["$a^$", "$a^$", "cash"] * 5, ["oak", "oak", "elm"] * 5
+    years = np.repeat([2000, 2001, 2005], 40)
+    texts = [money if each else trees for each in np.arange(120) % 4 < np.repeat([1, 2, 3], 40)]
+    texts, years = texts + [["um", "er"] * 5] * 40, np.append(years, [2000] * 40)
+    table = pa.table({"tokens": texts, "year": years})
+    table = table.append_column("chapter", pa.array(years - 1999))
+    settings = {"text_column": "tokens", "keep_column": ["year", "chapter"], "max_df": 1.0, "iterations": 20}
+    settings |= {
+        "seed_words": {0: ["$a^$", "cash"], 1: ["um", "er"], 2: ["oak", "elm"]},
+        "alpha": 0.01,
+        "fixed_priors": True,
+    }
+    trained = gf.run(
+        table, tmp_path_factory.mktemp("figures"), topics=3, client=client, workers=1, **settings
+    )
+    return gf.edit(trained, name={0: "$5 or $6^"}, drop=[1])
+
+
+def test_topics_have_their_words_and_probabilities(model):
+    figure = gf.plot_topics(model, [2, "$5 or $6^"])
+    assert [axes.get_title() for axes in figure.axes] == ["Topic 2 (50.0%)", "0: $5 or $6^ (50.0%)"]
+    money, words = figure.axes[1], model.top_words(0)
+    assert [label.get_text() for label in money.get_yticklabels()] == ["$a^$", "cash"]
+    assert [bar.get_width() for bar in money.patches] == words["probability"].to_pylist()
+    paper = io.BytesIO()
+    figure.savefig(paper, format="pdf")  # As mathematics, those dollar signs would be an error.
+    assert b"/Type3" not in paper.getvalue() and b"/FontFile2" in paper.getvalue()
+
+
+def test_a_trend_has_the_reports_shares_and_intervals_and_skips_gaps(model):
+    [axes] = gf.plot_trends(model, "year", 0).axes
+    assert axes.lines[0].get_ydata() == pytest.approx([0.25, 0.5, *[np.nan] * 3, 0.75], nan_ok=True, abs=0.01)
+    band, lone = axes.collections
+    assert [dates.num2date(x).year for x in np.unique(band.get_paths()[0].vertices[:, 0])] == [2000, 2001]
+    # Wilson's interval for 30 of 40.
+    assert lone.get_segments()[0][:, 1] == pytest.approx([0.598, 0.858], abs=0.01)
+    assert gf.plot_trends(model.path, "chapter").axes[1].lines[0].get_xdata().tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_effects_are_sorted_and_labelled(model, client):
+    effects = gf.effects(model, "year", draws=0, client=client)
+    slopes = effects.filter(pc.field("term") == "year").sort_by("estimate").to_pylist()
+    before = dict(matplotlib.rcParams)
+    [axes] = (figure := gf.plot_effects(effects)).axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["2: oak, elm", "0: $5 or $6^"]
+    for (low, place), (high, _) in axes.collections[0].get_segments():
+        assert (low / 100, high / 100) == pytest.approx(
+            (slopes[int(place)]["low"], slopes[int(place)]["high"])
+        )
+    assert figure._repr_png_()[0].startswith(b"\x89PNG") and dict(matplotlib.rcParams) == before
+    from_pandas = gf.plot_effects(effects.to_pandas(), ["year", "Intercept"])
+    assert from_pandas.axes[0].get_yticklabels()[0].get_text() == "Topic 2" and len(from_pandas.axes) == 2
+    with pytest.raises(gf.InputError, match="It has: 'Intercept', 'year'"):
+        gf.plot_effects(effects, "party")
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda model: gf.plot_topics(model, 1), "Topic 1 is dropped"),
+        (lambda model: gf.plot_topics(model, []), "1 to 60 topics"),
+        (lambda model: gf.plot_trends(model, "day"), "no column 'day'"),
+        (lambda model: gf.plot_trends(model, ""), "needs the name"),
+        (lambda model: gf.plot_trends(model, "year", periods=2), "from 3 to"),
+        (lambda model: gf.plot_effects(model), "not a Model"),
+        (lambda model: gf.plot_effects(model.topics), "no column 'term'"),
+    ],
+)
+def test_refusals(model, draw, message):
+    with pytest.raises(gf.InputError, match=message):
+        draw(model)
