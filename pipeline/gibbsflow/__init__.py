@@ -12,18 +12,20 @@ from gibbsflow._errors import InputError, RunError
 from gibbsflow._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from gibbsflow._api.choose_k import choose_k
-    from gibbsflow._api.edit import edit
-    from gibbsflow._api.effects import effects
-    from gibbsflow._api.evaluate import evaluate
     from gibbsflow._api.export import export
-    from gibbsflow._api.infer import infer
     from gibbsflow._api.plot import plot_effects, plot_topics, plot_trends
-    from gibbsflow._api.prepare import prepare
-    from gibbsflow._api.report import report
-    from gibbsflow._api.run import run
-    from gibbsflow._api.stability import stability
-    from gibbsflow._api.train import train
+    from gibbsflow._api.signatures import (
+        choose_k,
+        edit,
+        effects,
+        evaluate,
+        infer,
+        prepare,
+        report,
+        run,
+        stability,
+        train,
+    )
     from gibbsflow._corpus.corpus import Corpus
     from gibbsflow._estimator.lda import LDA
     from gibbsflow._model.model import Model, load

@@ -9,9 +9,11 @@ from gibbsflow._model.model import Model
 from gibbsflow._outages import reporting_outages
 from gibbsflow._settings.base import check
 from gibbsflow._settings.editing import Editing
+from gibbsflow._settings.keywords import takes
 from gibbsflow._steering.editing import edit_model
 
 
+@takes(Editing)
 @reporting_outages()
 def edit(model: Model | Location, output: Location | None = None, **settings: Any) -> Model:
     """Name, merge and drop topics without training, and return the edited model.

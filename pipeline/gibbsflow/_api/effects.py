@@ -15,6 +15,7 @@ from gibbsflow._outages import reporting_outages
 from gibbsflow._report.notebook import readable
 from gibbsflow._settings.base import check
 from gibbsflow._settings.effects import Effects
+from gibbsflow._settings.keywords import takes
 from gibbsflow._settings.machine import Machine
 from gibbsflow._store.files import write_table
 from gibbsflow._store.publish import publish_file
@@ -22,6 +23,7 @@ from gibbsflow._store.publish import publish_file
 _WRITERS = {".csv": lambda path, table: write_csv(path, [table]), ".parquet": write_table}
 
 
+@takes(Effects, Machine)
 @reporting_outages()
 def effects(
     model: Model | Location,
@@ -33,10 +35,9 @@ def effects(
 ) -> pa.Table:
     """Regress each topic's share on a `formula` of kept columns, such as `"party + bs(year, df=5)"`.
 
-    `settings` are the flags of `gibbsflow effects`, with underscores: `cluster` names a column within whose
-    groups documents are not independent. Returns a row for each `topic` and `term`, with the `estimate`, its
-    `std_error`, a 95% interval from `low` to `high`, the `p_value`, and a `q_value` that allows for testing
-    all the topics. The table is also written to `output`, a .csv or .parquet file, if that is given.
+    Returns a row for each `topic` and `term`, with the `estimate`, its `std_error`, a 95% interval from `low`
+    to `high`, the `p_value`, and a `q_value` that allows for testing all the topics. The table is also
+    written to `output`, a .csv or .parquet file, if that is given.
     """
     settings["formula"] = formula
     check(settings, Effects, Machine)

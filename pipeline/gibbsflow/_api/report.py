@@ -13,9 +13,12 @@ from gibbsflow._outages import reporting_outages
 from gibbsflow._report.report import plan
 from gibbsflow._settings.base import refuse_unknown
 from gibbsflow._settings.job import REPORT_MACHINE
+from gibbsflow._settings.keywords import takes
+from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.report import Excerpts, Reporting
 
 
+@takes(Reporting, Excerpts, Machine, leaving_out=Machine.model_fields.keys() - REPORT_MACHINE)
 @reporting_outages()
 def report(
     model: Model | Location, output: Location | None = None, *, client: Client | None = None, **settings: Any
@@ -23,8 +26,7 @@ def report(
     """Write a model's report, one HTML file that opens offline, unless it is up to date. Returns its path.
 
     By default it goes beside the model: `out/report.html` for `out/model`, and `news-report.html` for `news`.
-    `settings` are the flags of `gibbsflow report`, with underscores. Without a `client` or a scheduler to
-    join, the work is done in this process.
+    Without a `client` or a scheduler to join, the work is done in this process.
 
     A report that is made again keeps the settings that are not given. Give None to clear one.
     """

@@ -28,6 +28,7 @@ from gibbsflow._report import report
 from gibbsflow._report.choices import COLUMN_SETTINGS, inherited
 from gibbsflow._settings.base import belonging, check
 from gibbsflow._settings.job import JOB_GROUPS, TRAIN_GROUPS
+from gibbsflow._settings.keywords import takes
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.nightly import Nightly
 from gibbsflow._settings.reading import PREPARE_GROUPS, Reading
@@ -42,12 +43,13 @@ from gibbsflow._store.temporary import temporary_folder
 from gibbsflow._training.train import run_training, train_as_given
 
 
+@takes(*JOB_GROUPS)
 def run(
     source: Any, output: Location | None = None, *, client: Client | None = None, **settings: Any
 ) -> Model:
     """Prepare `source` into `output/corpus`, train `output/model` on it, and write `output/report.html`.
 
-    `source` is anything that `prepare` takes, and `settings` are those of `prepare`, `train` and `report`.
+    `source` is anything that `prepare` takes, and the settings are those of `prepare`, `train` and `report`.
     The stages share one cluster. One whose inputs and settings have not changed is skipped, unless
     `force=True`. With `incremental=True`, only the files that earlier runs have not seen are added.
 

@@ -17,6 +17,7 @@ from gibbsflow._outages import reporting_outages
 from gibbsflow._report.notebook import readable
 from gibbsflow._settings.base import check
 from gibbsflow._settings.evaluation import Repeating
+from gibbsflow._settings.keywords import takes
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.training import Resources
 from gibbsflow._stability.runs import Reruns, store_stability, stored_stability
@@ -25,6 +26,7 @@ from gibbsflow._store.manifests import Stability
 from gibbsflow._store.model import StoredModel
 
 
+@takes(Repeating, Resources, Machine)
 def stability(
     model: Model | Location, output: Location | None = None, *, client: Client | None = None, **settings: Any
 ) -> pa.Table:

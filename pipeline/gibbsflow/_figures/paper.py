@@ -43,7 +43,7 @@ class PaperFigure(Figure):
         return picture.getvalue(), {"width": round(110 * self.get_figwidth())}
 
 
-def percent(share: float, _position: int) -> str:
+def percent(share: float, _position: float) -> str:
     """The label of a tick."""
     return f"{100 * share:g}%"
 
