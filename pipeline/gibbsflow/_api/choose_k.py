@@ -14,6 +14,7 @@ from gibbsflow._settings.evaluation import Candidates, Evaluation
 from gibbsflow._settings.job import TRAIN_GROUPS
 from gibbsflow._settings.keywords import takes
 from gibbsflow._settings.machine import Machine
+from gibbsflow._steering.codebook import with_codebook
 
 
 @takes(Candidates, Evaluation, *TRAIN_GROUPS, Machine, leaving_out=["start_from"])
@@ -26,4 +27,4 @@ def choose_k(
     Returns the `recommended` number, the `rule`, the paths of that `model` and of the `plot`, and a table of
     the `candidates`.
     """
-    return Findings(compare_sizes(path_of(corpus), output, settings, client))
+    return Findings(compare_sizes(path_of(corpus), output, with_codebook(settings), client))

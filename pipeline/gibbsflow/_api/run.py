@@ -33,6 +33,7 @@ from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.nightly import Nightly
 from gibbsflow._settings.reading import PREPARE_GROUPS, Reading
 from gibbsflow._settings.report import Reporting
+from gibbsflow._steering.codebook import with_codebook
 from gibbsflow._steering.naming import Naming
 from gibbsflow._store.corpus import StoredCorpus
 from gibbsflow._store.lock import lock
@@ -76,6 +77,7 @@ def run_job(
     check_folder(folder)
     earlier = belonging(inherited(folder / "report.html", settings, None), Reporting)
     check(earlier | settings, *JOB_GROUPS)
+    settings = with_codebook(settings)
     nightly = Nightly.take(settings)
     _check_metrics_file(nightly, folder)
     announcer = Announcer(folder / "model", "starting")

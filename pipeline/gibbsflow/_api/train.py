@@ -13,6 +13,7 @@ from gibbsflow._settings.base import check
 from gibbsflow._settings.job import TRAIN_GROUPS
 from gibbsflow._settings.keywords import takes
 from gibbsflow._settings.machine import Machine
+from gibbsflow._steering.codebook import with_codebook
 from gibbsflow._store.corpus import StoredCorpus
 from gibbsflow._training.train import run_training
 
@@ -28,5 +29,5 @@ def train(
     iterations. Without a `client`, a local cluster lasts for the call.
     """
     check(settings, *TRAIN_GROUPS, Machine)
-    trained = run_training(StoredCorpus.open(path_of(corpus)), locate(output), settings, client)
+    trained = run_training(StoredCorpus.open(path_of(corpus)), locate(output), with_codebook(settings), client)
     return Model(trained)

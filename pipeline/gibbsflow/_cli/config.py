@@ -10,13 +10,13 @@ from upath import UPath
 from gibbsflow._cli.options import from_text, pairs_from_text
 from gibbsflow._errors import InputError
 from gibbsflow._locations import locate
-from gibbsflow._outages import is_file, reporting_outages
+from gibbsflow._outages import is_file, is_folder, reporting_outages
 from gibbsflow._settings.base import check, refuse_unknown
 from gibbsflow._settings.job import JOB_GROUPS
 from gibbsflow._settings.words import Words
 
 # A scheduled job's working directory is anyone's guess, so relative paths start from the file's folder.
-_PATHS = {"metrics_file", "scheduler_file", "start_from", "vocabulary"}
+_PATHS = {"codebook", "metrics_file", "scheduler_file", "start_from", "vocabulary"}
 _PATHS_OR_NAMES = {"stop_words", "tokenizer"}
 
 
@@ -78,6 +78,8 @@ def _job(table: dict[str, Any], folder: UPath) -> JobFile:
         if isinstance(value, str) and name in _PATHS | _PATHS_OR_NAMES:
             beside = _beside(folder, value)
             given[name] = beside if name in _PATHS or _is_file(beside) else value
+    if isinstance(model := given.get("embed"), str) and model and is_folder(locate(_beside(folder, model))):
+        given["embed"] = _beside(folder, model)
     if extra := Words.take(given).extra_stop_words:
         files = {item: _beside(folder, item) for item in extra if "." in item or "/" in item}
         given["extra_stop_words"] = [files[item] if _is_file(files.get(item, "")) else item for item in extra]

@@ -21,10 +21,12 @@ from gibbsflow._preparing.duplicates import sort_out_copies
 from gibbsflow._preparing.first_pass import FirstPass, Tokenized, tokenize_all
 from gibbsflow._preparing.growth import Growth, grow_vocabulary
 from gibbsflow._preparing.ids import warn_of_repeats
+from gibbsflow._preparing.network import Network
 from gibbsflow._preparing.parts import write_corpus_parts
 from gibbsflow._preparing.phrases import join_stored_phrases
 from gibbsflow._preparing.records import record_inputs
 from gibbsflow._preparing.treatment import Treatment
+from gibbsflow._preparing.vectors import with_vectors
 from gibbsflow._preparing.vocabulary import VocabularyRules, count_vocabulary
 from gibbsflow._readers.limits import MAX_DOCUMENTS, check_limit
 from gibbsflow._settings.arrangement import Arrangement
@@ -63,6 +65,8 @@ class Appending:
     def carry_out(self, client: Client | None, check: Callable[[Client, list[Part]], object]) -> StoredCorpus:
         """`check` sees the new parts before they are published, as a night cannot be taken back."""
         output, kept = self.corpus.path, self.corpus.manifest.files
+        if embedder := self.corpus.manifest.embedder:
+            Network.stored(embedder, "cpu")  # One that is gone or has changed is refused before any reading.
         announcer = Announcer.of_stage(output, PREPARING)
         first_file = (self.input.files or [])[:1]
         result = publish_from_cluster(output, "corpus", self.machine, client, announcer, first_file, kept)
@@ -86,7 +90,7 @@ class Appending:
         batches, types = self._read(client, treatment, work)
         first_row = before.dropped.documents_read
         spills, _ = arrange(
-            client, [batch.spill for batch in batches], self.arrangement, types, work, first_row
+            client, [batch.spill for batch in batches], self.arrangement, treatment, types, work, first_row
         )
         if not spills:
             raise _NoDocuments
@@ -101,6 +105,8 @@ class Appending:
         rules = VocabularyRules(self.words, treatment, sum(each.documents for each in counted), None, None)
         totals = count_vocabulary(client, counted, treatment, work)
         growth = run_one(client, grow_vocabulary, *totals, rules, corpus, folder)
+        if before.embedder:
+            spills = with_vectors(client, spills, before.embedder, self.machine, work)
         entries = write_corpus_parts(
             client, spills, treatment, types, folder, first_row, before.parts[-1].number + 1
         )
@@ -125,7 +131,9 @@ class Appending:
         """The batches, and the types that their columns are to have."""
         source, before = self.input.source, self.corpus.manifest
         excerpts = not self.arrangement.no_excerpts
-        first_pass = FirstPass(treatment, self.reading.keep_column, source.untyped, excerpts, None, work)
+        first_pass = FirstPass(
+            treatment, self.reading.keep_column, source.untyped, excerpts, None, work, bool(before.embedder)
+        )
         with self.input.unchanged():
             batches = tokenize_all(client, list(source.partitions), first_pass)
         if not batches:

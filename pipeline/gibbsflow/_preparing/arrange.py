@@ -15,9 +15,11 @@ from upath import UPath
 
 from gibbsflow._cluster.partitions import map_partitions
 from gibbsflow._errors import InputError
-from gibbsflow._preparing.batch import EXCERPT, TokenBatch
+from gibbsflow._preparing.batch import EXCERPT, TEXT, TokenBatch
 from gibbsflow._preparing.column_types import conform
+from gibbsflow._preparing.passage_texts import joined_texts, passage_texts
 from gibbsflow._preparing.spill import Spill, save_table, spill
+from gibbsflow._preparing.treatment import Treatment
 from gibbsflow._readers.limits import MAX_DOCUMENT_TOKENS, check_limit
 from gibbsflow._settings.arrangement import Arrangement
 from gibbsflow_kernels.layout import offsets as offsets_of
@@ -38,6 +40,7 @@ def arrange(
     client: Client,
     spills: list[Spill],
     arrangement: Arrangement,
+    treatment: Treatment,
     types: dict[str, pa.DataType],
     work: UPath,
     first_row: int = 0,
@@ -77,7 +80,7 @@ def arrange(
                 f"--test-fraction {arrangement.test_fraction:g} leaves one side with no documents."
             )
     if arrangement.passage_length:
-        sides = [apply(partial(_passages, arrangement.passage_length), side) for side in sides]
+        sides = [apply(partial(_passages, arrangement.passage_length, treatment), side) for side in sides]
     return sides[0], sides[1]
 
 
@@ -123,19 +126,23 @@ def _group(size: int, batch: TokenBatch, first: int) -> TokenBatch:
     bounds = np.append(np.arange(0, len(batch), size), len(batch))
     columns = {name: column.take(bounds[:-1]) for name, column in batch.columns.items()}
     columns["members"] = pa.ListArray.from_arrays(bounds.astype(np.int32), batch.columns["id"])
+    if TEXT in columns:
+        columns[TEXT] = joined_texts(batch.columns[TEXT], bounds)
     offsets = batch.offsets[bounds]
     check_limit(f"--group {size}", int(np.diff(offsets).max()), MAX_DOCUMENT_TOKENS, "tokens in one document")
     return replace(batch, offsets=offsets, columns=columns)
 
 
-def _passages(most: int, batch: TokenBatch, first: int) -> TokenBatch:
+def _passages(most: int, treatment: Treatment, batch: TokenBatch, first: int) -> TokenBatch:
     """Cut each document into passages of nearly equal length, which share its id."""
     lengths = np.diff(batch.offsets)
     counts = np.maximum(-(-lengths // most), 1)
     parents = np.repeat(np.arange(len(batch)), counts)
     passage = np.arange(len(parents)) - offsets_of(counts)[parents]
     starts = batch.offsets[parents] + lengths[parents] * passage // counts[parents]
-    columns = {name: column.take(parents) for name, column in batch.columns.items()}
+    columns = {name: column.take(parents) for name, column in batch.columns.items() if name != TEXT}
+    if TEXT in batch.columns:
+        columns[TEXT] = passage_texts(batch.columns[TEXT], counts, treatment)
     columns["passage"] = pa.array(passage.astype(np.int32))
     if EXCERPT in columns:  # The start of a document would misrepresent its later passages.
         columns[EXCERPT] = batch.columns[EXCERPT].take(pa.array(parents, mask=passage > 0)).fill_null("")

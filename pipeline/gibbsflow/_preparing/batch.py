@@ -12,6 +12,8 @@ from gibbsflow_kernels.layout import offsets as offsets_of
 
 EXCERPT = "__excerpt__"
 COPY = "__copy__"
+TEXT = "__text__"
+"""The stripped text, which is carried along until --embed has computed its vector."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class TokenBatch:
     offsets: np.ndarray  # int64, from 0
     tokens: np.ndarray  # int32
     forms: pa.Array  # distinct strings, or the input's own word ids
-    columns: dict[str, pa.Array]  # `id`, the kept columns, EXCERPT and COPY, where there are any
+    columns: dict[str, pa.Array]  # `id`, the kept columns, EXCERPT, COPY and TEXT, where there are any
 
     @classmethod
     def from_lists(cls, lists: pa.Array, columns: dict[str, pa.Array]) -> Self:

@@ -13,6 +13,7 @@ from distributed import Client, get_worker
 from upath import UPath
 
 from gibbsflow._cluster.partitions import map_partitions
+from gibbsflow._preparing.batch import TEXT
 from gibbsflow._preparing.column_types import TypeCandidates, candidates
 from gibbsflow._preparing.scan import raw_bytes
 from gibbsflow._preparing.spill import Spill, spill
@@ -32,6 +33,7 @@ class FirstPass(NamedTuple):
     excerpts: bool
     limit: int | None  # documents after which reading may stop
     work: UPath
+    texts: bool = False  # whether the batches are to hold the texts too
 
 
 class Tokenized(NamedTuple):
@@ -110,6 +112,8 @@ def tokenize_table(table: pa.Table, first_pass: FirstPass) -> Tokenized:
     content, stripped = treatment.clean(content)
     if kind == "text" and first_pass.excerpts:
         columns |= excerpts(content)
+    if first_pass.texts:
+        columns[TEXT] = content.cast(pa.large_string()).fill_null("")
     batch = treatment.tokenize(kind, content, columns)
     kept = treatment.drop_stop_words(batch, content if kind == "text" else None)
     stopped = len(batch.tokens) - len(kept.tokens)

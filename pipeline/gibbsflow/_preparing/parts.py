@@ -22,6 +22,7 @@ from gibbsflow_kernels.layout import offsets as offsets_of
 
 PART_TOKENS = 4_000_000
 PART_DOCUMENTS = 500_000
+PART_VECTOR_BYTES = 64 * 2**20  # Vectors are far larger than the words of a short text.
 GROUP_TOKENS = 500_000  # A row group is the least that indexing a corpus reads.
 
 
@@ -58,16 +59,17 @@ def _parts_for(tokens: int) -> int:
 def _groups(spills: list[Spill], first_row: int, first_part: int) -> Iterator[SpillGroup]:
     """Sizes are those before pruning, so a group may leave some of its part numbers unused."""
     group = SpillGroup([], first_row, first_part)
-    tokens = documents = 0
+    tokens = documents = vector_bytes = 0
     for stored in spills:
         full = tokens + stored.tokens > PART_TOKENS or documents + stored.documents > PART_DOCUMENTS
-        if group.spills and full:
+        if group.spills and (full or vector_bytes + stored.vector_bytes > PART_VECTOR_BYTES):
             yield group
             group = SpillGroup([], group.first_row + documents, group.first_part + _parts_for(tokens))
-            tokens = documents = 0
+            tokens = documents = vector_bytes = 0
         group.spills.append(stored)
         tokens += stored.tokens
         documents += stored.documents
+        vector_bytes += stored.vector_bytes
     yield group
 
 

@@ -25,11 +25,13 @@ from gibbsflow._preparing.duplicates import sort_out_copies
 from gibbsflow._preparing.first_pass import FirstPass
 from gibbsflow._preparing.ids import warn_of_repeats
 from gibbsflow._preparing.learning import learn_and_tokenize
+from gibbsflow._preparing.network import folder_facts, full_name
 from gibbsflow._preparing.parts import write_corpus_parts
 from gibbsflow._preparing.phrases import find_phrases, join_stored_phrases
 from gibbsflow._preparing.records import record_inputs
 from gibbsflow._preparing.spill import Spill
 from gibbsflow._preparing.treatment import Treatment
+from gibbsflow._preparing.vectors import check_embeddable, try_model, with_vectors
 from gibbsflow._preparing.vocabulary import (
     ChosenVocabulary,
     VocabularyRules,
@@ -46,14 +48,17 @@ from gibbsflow._settings.reading import Reading
 from gibbsflow._settings.words import Words
 from gibbsflow._sources import Input, open_input
 from gibbsflow._store.corpus import StoredCorpus, copy_vocabulary
-from gibbsflow._store.files import fingerprint, make_folder
+from gibbsflow._store.files import fingerprint, holds_vectors, make_folder
 from gibbsflow._store.from_cluster import publish_from_cluster
 from gibbsflow._store.inputs import write_inputs
-from gibbsflow._store.manifests import CorpusManifest, Dropped, FilterLoss
+from gibbsflow._store.manifests import CorpusManifest, Dropped, Embedder, FilterLoss
 from gibbsflow._store.publish import check_output, existing
 from gibbsflow._version import __version__
 
 logger = logging.getLogger("gibbsflow")
+
+_SHORT_DOCUMENT = 20
+"""With fewer tokens than this, a document says little about which words go together."""
 
 _UNSPLIT = (
     "Many of the tokens hold spaces, and each became one word. If they are sentences or whole texts, give "
@@ -76,6 +81,7 @@ class PreparePlan:
     current: bool
     warnings: list[str]  # those that were logged while the job was checked
     incremental: bool  # whether later nights are to add to the corpus
+    embedder: Embedder | None
 
     def carry_out(self, client: Client | None = None) -> StoredCorpus:
         if self.current:
@@ -83,7 +89,8 @@ class PreparePlan:
             return StoredCorpus.open(self.output)
         first_file = (self.input.files or [])[:1]
         announcer = Announcer.of_stage(self.output, PREPARING)
-        machine = self.machine.model_copy(update={"device": "cpu"})  # No GPU's process need start for this.
+        # Only --embed has a use for a GPU's process.
+        machine = self.machine if self.embedder else self.machine.model_copy(update={"device": "cpu"})
         result = publish_from_cluster(self.output, "corpus", machine, client, announcer, first_file)
         with result as (folder, connected), noting_warnings() as later_warnings:
             manifest = _build(connected, self, folder)
@@ -107,6 +114,8 @@ def plan(source: Any, output: Location, settings: Mapping[str, Any]) -> PrepareP
         treatment = Treatment.choose(given.kind, words, given.names is not None)
     if treatment.tokenizer == "bpe":
         subwords.library()
+    if words.embed:
+        check_embeddable(given.kind, reading.keep_column)
     if (incremental := Nightly.take(settings).incremental) and given.kind == "ids":
         raise InputError("--incremental needs text or tokens, and the input holds word ids.")
     if given.kind != "ids" and given.names is not None:
@@ -118,13 +127,26 @@ def plan(source: Any, output: Location, settings: Mapping[str, Any]) -> PrepareP
         treatment.stop_words,
         treatment.subwords,
         treatment.function and uuid.uuid4().hex,  # A function may have changed, so it is never up to date.
+        *folder_facts(words.embed or ""),
     )
     there = existing(folder, CorpusManifest)
     current = there is not None and there.fingerprint == digest and not machine.force
     if not current:
         check_output(folder, "corpus")
+    embedder = try_model(full_name(words.embed)) if words.embed and not current else None
     return PreparePlan(
-        given, folder, reading, words, arrangement, machine, treatment, digest, current, warnings, incremental
+        given,
+        folder,
+        reading,
+        words,
+        arrangement,
+        machine,
+        treatment,
+        digest,
+        current,
+        warnings,
+        incremental,
+        embedder,
     )
 
 
@@ -141,6 +163,7 @@ def recorded_settings(*groups: Any) -> dict[str, Any]:
     """The settings as JSON. Lists of words are stored in files of their own."""
     values = {name: value for group in groups for name, value in group}
     lists = {name: "list" for name in ("vocabulary", "stop_words") if isinstance(values[name], tuple)}
+    values["embed"] = values["embed"] and full_name(values["embed"])
     return values | lists | ({"tokenizer": "function"} if callable(values["tokenizer"]) else {})
 
 
@@ -157,7 +180,13 @@ def _build(client: Client, job: PreparePlan, folder: UPath) -> CorpusManifest:
     from_the_start = arrangement.sample == 1 and not arrangement.shuffle
     limit = arrangement.limit * arrangement.group if arrangement.limit and from_the_start else None
     first_pass = FirstPass(
-        treatment, job.reading.keep_column, source.untyped, not arrangement.no_excerpts, limit, work
+        treatment,
+        job.reading.keep_column,
+        source.untyped,
+        not arrangement.no_excerpts,
+        limit,
+        work,
+        bool(job.embedder),
     )
     with job.input.unchanged():
         learned, batches = learn_and_tokenize(
@@ -170,7 +199,7 @@ def _build(client: Client, job: PreparePlan, folder: UPath) -> CorpusManifest:
     check_limit("The input", read, MAX_DOCUMENTS, "documents")
     cleaning = account_for(job.treatment, learned, batches)
     types = agree(batch.types for batch in batches)
-    train, test = arrange(client, [batch.spill for batch in batches], arrangement, types, work)
+    train, test = arrange(client, [batch.spill for batch in batches], arrangement, treatment, types, work)
     train, originals, duplicates = sort_out_copies(client, train, arrangement.dedupe, work)
 
     if treatment.phrases:
@@ -187,6 +216,8 @@ def _build(client: Client, job: PreparePlan, folder: UPath) -> CorpusManifest:
     def write_parts(
         spills: list[Spill], target: UPath, digest: str, set_aside: int, dropped: Dropped
     ) -> CorpusManifest:
+        if job.embedder:
+            spills = with_vectors(client, spills, job.embedder, job.machine, work)
         parts = write_corpus_parts(client, spills, treatment, types, target)
         return CorpusManifest(
             documents=sum(part.documents for part in parts),
@@ -199,6 +230,7 @@ def _build(client: Client, job: PreparePlan, folder: UPath) -> CorpusManifest:
             test_documents=set_aside,
             dropped=dropped,
             has_ids="id" in types,
+            embedder=job.embedder,
             parts=parts,
         )
 
@@ -230,6 +262,7 @@ def _build(client: Client, job: PreparePlan, folder: UPath) -> CorpusManifest:
         )
     work.fs.rm(work.path, recursive=True)
     _log_summary(manifest)
+    _suggest_embedding(manifest, types)
     if chosen.unsplit:
         logger.warning(_UNSPLIT)
     return manifest
@@ -264,6 +297,18 @@ def _refuse_empty(chosen: ChosenVocabulary, stopped: int, stripped: bool) -> Non
     if stripped:
         raise InputError("The corpus is empty: no word is left once the text is stripped. Try --strip none.")
     raise InputError("The corpus is empty: the documents hold no words. Check --text-column and --tokenizer.")
+
+
+def _suggest_embedding(manifest: CorpusManifest, types: dict[str, pa.DataType]) -> None:
+    has_vectors = manifest.embedder or any(map(holds_vectors, types.values()))
+    mean_length = manifest.tokens / manifest.documents
+    if manifest.text.input == "text" and mean_length < _SHORT_DOCUMENT and not has_vectors:
+        is_english = manifest.text.languages in ([], ["en"])
+        logger.info(
+            "The documents are very short: %.1f tokens on average. Such texts get better topics with --embed %s.",
+            mean_length,
+            "all-MiniLM-L6-v2" if is_english else "paraphrase-multilingual-MiniLM-L12-v2",
+        )
 
 
 def _log_summary(manifest: CorpusManifest) -> None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from upath import UPath
 
 from gibbsflow._preparing.batch import TokenBatch
+from gibbsflow._store.files import holds_vectors
 from gibbsflow_kernels.layout import offsets as offsets_of
 
 
@@ -18,6 +19,7 @@ class Spill(NamedTuple):
     forms: UPath
     documents: int
     tokens: int
+    vector_bytes: int
 
     def load(self) -> TokenBatch:
         table = load_table(self.words)
@@ -34,7 +36,8 @@ def spill(batch: TokenBatch, work: UPath) -> Spill:
     counts, documents = batch.totals()
     forms = save_table(pa.record_batch({"key": batch.forms, "count": counts, "documents": documents}), work)
     words = save_table(pa.record_batch({"words": batch.lists(), **batch.columns}), work)
-    return Spill(words, forms, len(batch), len(batch.tokens))
+    vector_bytes = sum(column.nbytes for column in batch.columns.values() if holds_vectors(column.type))
+    return Spill(words, forms, len(batch), len(batch.tokens), vector_bytes)
 
 
 def save_table(table: pa.Table | pa.RecordBatch, work: UPath) -> UPath:

@@ -23,6 +23,9 @@ class Training(Settings):
     seed_words: dict[str, tuple[str, ...]] = Field(
         {}, description="Steer a topic, by number or by name: space=nasa,orbit. Repeatable."
     )
+    codebook: PathText | None = Field(
+        None, exclude=True, description="Table of seed words, with the columns topic and words."
+    )
     topic_names: dict[int, str] = Field(
         {}, description="Name a topic: 3=Space. Repeatable.", json_schema_extra={"flags": ["--topic-name"]}
     )

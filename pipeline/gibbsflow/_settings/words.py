@@ -1,4 +1,4 @@
-"""How text becomes words, and which words are kept."""
+"""How text becomes words and vectors, and which words are kept."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -89,3 +89,8 @@ class Words(Settings):
     stem: str | None = Field(None, description="Merge the forms of a word, by the stemmer of this language.")
     phrases: bool = Field(False, description="Join words that often go together, such as health_care.")
     phrase_score: float = Field(0.5, gt=0, le=1, description="Least NPMI at which two words are a phrase.")
+    embed: Annotated[str | None, PathAsText] = Field(
+        None,
+        min_length=1,
+        description="Embed each text, to guide its topics: a sentence-transformers model's name or folder.",
+    )

@@ -62,6 +62,11 @@ def kept_columns(part: UPath) -> dict[str, pa.Field]:
     return {field.name: field for field in read_schema(part) if field.name not in _OWN_COLUMNS}
 
 
+def holds_vectors(kind: pa.DataType) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind)
+    return is_list and pa.types.is_floating(kind.value_type)
+
+
 def write_table(path: UPath, table: pa.Table, **options: Any) -> None:
     make_folder(path.parent)
     with path.open("wb") as file:

@@ -177,6 +177,16 @@ class Addition(_Fields):
     new_words: list[NewWord]
 
 
+class Embedder(_Fields):
+    """The model with which --embed computed the column `embedding`."""
+
+    model: str
+    """Its name on the Hugging Face hub, or its folder."""
+    dimensions: PositiveInt
+    probe: list[float]
+    """The start of its vector for a fixed sentence, which tells whether a model is still the same."""
+
+
 class CorpusManifest(Manifest):
     kind = "corpus"
 
@@ -195,6 +205,7 @@ class CorpusManifest(Manifest):
     has_ids: bool | None = None
     """Whether the ids are the input's own, and not row numbers. Release 0.1 did not record it."""
     addition: Addition | None = None
+    embedder: Embedder | None = None
     parts: list[PartEntry]
 
 
