@@ -50,6 +50,23 @@ def shared():
     return folder
 
 
+@pytest.fixture(scope="session")
+def minilm():
+    """all-MiniLM-L6-v2, as sentence-transformers itself loads it."""
+    library = pytest.importorskip("sentence_transformers", reason="needs the embed extra")
+    try:
+        return library.SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+    except OSError as error:
+        pytest.skip(f"cannot download all-MiniLM-L6-v2: {error}")
+
+
+@pytest.fixture(scope="session")
+def minilm_folder(minilm, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("minilm")
+    minilm.save(str(folder), create_model_card=False)
+    return folder
+
+
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
 def browser(request):
     """Each browser in turn. It lasts for a module only, as Playwright runs an event loop in this thread.

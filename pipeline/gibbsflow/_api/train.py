@@ -29,5 +29,7 @@ def train(
     iterations. Without a `client`, a local cluster lasts for the call.
     """
     check(settings, *TRAIN_GROUPS, Machine)
-    trained = run_training(StoredCorpus.open(path_of(corpus)), locate(output), with_codebook(settings), client)
+    trained = run_training(
+        StoredCorpus.open(path_of(corpus)), locate(output), with_codebook(settings), client
+    )
     return Model(trained)

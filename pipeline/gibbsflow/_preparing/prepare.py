@@ -305,7 +305,7 @@ def _suggest_embedding(manifest: CorpusManifest, types: dict[str, pa.DataType]) 
     if manifest.text.input == "text" and mean_length < _SHORT_DOCUMENT and not has_vectors:
         is_english = manifest.text.languages in ([], ["en"])
         logger.info(
-            "The documents are very short: %.1f tokens on average. Such texts get better topics with --embed %s.",
+            "The documents have only %.1f tokens on average. Short texts get better topics with --embed %s.",
             mean_length,
             "all-MiniLM-L6-v2" if is_english else "paraphrase-multilingual-MiniLM-L12-v2",
         )

@@ -28,7 +28,9 @@ def with_codebook(settings: Mapping[str, Any]) -> dict[str, Any]:
     others = {name: value for name, value in settings.items() if name != "codebook"}
     if settings.get("codebook") is None:
         return others
-    training = Training.take({name: settings[name] for name in ("codebook", "seed_words") if name in settings})
+    training = Training.take(
+        {name: settings[name] for name in ("codebook", "seed_words") if name in settings}
+    )
     seeds = read_codebook(locate(str(training.codebook)))
     for topic, words in training.seed_words.items():
         seeds[topic] = tuple(dict.fromkeys([*seeds.get(topic, ()), *words]))
@@ -47,7 +49,9 @@ def read_codebook(path: UPath) -> dict[str, tuple[str, ...]]:
         if topic:
             seeds.setdefault(topic, []).extend(words)
         elif words:
-            raise InputError(f"{path}: the row with the word {words[0]!r} has no topic. Name one in every row.")
+            raise InputError(
+                f"{path}: the row with the word {words[0]!r} has no topic. Name one in every row."
+            )
     if not any(seeds.values()):
         raise InputError(f"{path} has no words. {_LAYOUT}")
     if wordless := [topic for topic, words in seeds.items() if not words]:
@@ -67,7 +71,9 @@ def _rows(path: UPath) -> Iterator[tuple[str, list[str]]]:
         _, cells, columns = unpack(table, reading.keep_column, given.kind)
         if pa.types.is_nested(columns["topic"].type):
             raise InputError(f"{path} has {columns['topic'].type} in place of topics' names.")
-        for topic, cell in zip(columns["topic"].cast(pa.string()).to_pylist(), cells.to_pylist(), strict=True):
+        for topic, cell in zip(
+            columns["topic"].cast(pa.string()).to_pylist(), cells.to_pylist(), strict=True
+        ):
             text = " ".join(filter(None, cell)) if isinstance(cell, list) else cell or ""
             yield (topic or "").strip(), _WORD.findall(text)
 
