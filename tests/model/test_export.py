@@ -46,7 +46,7 @@ def test_no_cell_starts_a_formula(tmp_path):
     risky = ["=a", "+a", "-a", "@a", "\ta", "\r=a", "  =a", "\u00a0=a", "\ufeff=a", "＝a", "=a\n=b"]
     plain = ['a,"=b', "a\n=b", "a=b", "'tis", "猫"]
     texts = risky + plain
-    spreadsheet._write(tmp_path / "x.csv", [pa.table({"text": texts, "list": [["=a"]] * len(texts)})])
+    spreadsheet.write_csv(tmp_path / "x.csv", [pa.table({"text": texts, "list": [["=a"]] * len(texts)})])
     rows = read_csv(tmp_path / "x.csv")
     assert [row["text"] for row in rows] == ["'" + text for text in risky] + plain
     assert rows[0]["list"] == '["=a"]'

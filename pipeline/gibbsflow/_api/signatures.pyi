@@ -25,6 +25,7 @@ def choose_k(
     seed: int = 0,
     stop_early: bool = False,
     seed_words: Any = {},
+    codebook: Any = None,
     topic_names: Any = {},
     checkpoint_every: int | None = None,
     gpu_memory: Any = None,
@@ -51,6 +52,7 @@ def choose_k(
         seed: The same seed gives the same model, anywhere.
         stop_early: Stop once held-out perplexity no longer improves.
         seed_words: Steer a topic, by number or by name: space=nasa,orbit. Give them as a dict.
+        codebook: Table of seed words, with the columns topic and words.
         topic_names: Name a topic: 3=Space. Give them as a dict.
         checkpoint_every: Iterations between checkpoints. Default: spaced by time.
         gpu_memory: Most memory to use on each GPU, such as 8GB. Default: what is free.
@@ -247,6 +249,7 @@ def prepare(
     stem: str | None = None,
     phrases: bool = False,
     phrase_score: float = 0.5,
+    embed: Any = None,
     sample: float = 1,
     group: int = 1,
     shuffle: bool = False,
@@ -296,6 +299,7 @@ def prepare(
         stem: Merge the forms of a word, by the stemmer of this language.
         phrases: Join words that often go together, such as health_care.
         phrase_score: Least NPMI at which two words are a phrase.
+        embed: Embed each text, to guide its topics: a sentence-transformers model's name or folder.
         sample: Keep this fraction of the documents, at random.
         group: Join every so many consecutive documents into one.
         shuffle: Put the documents in random order.
@@ -378,6 +382,7 @@ def run(
     stem: str | None = None,
     phrases: bool = False,
     phrase_score: float = 0.5,
+    embed: Any = None,
     sample: float = 1,
     group: int = 1,
     shuffle: bool = False,
@@ -396,6 +401,7 @@ def run(
     held_out: float = 0,
     stop_early: bool = False,
     seed_words: Any = {},
+    codebook: Any = None,
     topic_names: Any = {},
     start_from: Any = None,
     checkpoint_every: int | None = None,
@@ -453,6 +459,7 @@ def run(
         stem: Merge the forms of a word, by the stemmer of this language.
         phrases: Join words that often go together, such as health_care.
         phrase_score: Least NPMI at which two words are a phrase.
+        embed: Embed each text, to guide its topics: a sentence-transformers model's name or folder.
         sample: Keep this fraction of the documents, at random.
         group: Join every so many consecutive documents into one.
         shuffle: Put the documents in random order.
@@ -471,6 +478,7 @@ def run(
         held_out: Fraction of documents set aside for perplexity.
         stop_early: Stop once held-out perplexity no longer improves.
         seed_words: Steer a topic, by number or by name: space=nasa,orbit. Give them as a dict.
+        codebook: Table of seed words, with the columns topic and words.
         topic_names: Name a topic: 3=Space. Give them as a dict.
         start_from: An earlier model, whose topics keep their numbers.
         checkpoint_every: Iterations between checkpoints. Default: spaced by time.
@@ -538,6 +546,7 @@ def train(
     held_out: float = 0,
     stop_early: bool = False,
     seed_words: Any = {},
+    codebook: Any = None,
     topic_names: Any = {},
     start_from: Any = None,
     checkpoint_every: int | None = None,
@@ -564,6 +573,7 @@ def train(
         held_out: Fraction of documents set aside for perplexity.
         stop_early: Stop once held-out perplexity no longer improves.
         seed_words: Steer a topic, by number or by name: space=nasa,orbit. Give them as a dict.
+        codebook: Table of seed words, with the columns topic and words.
         topic_names: Name a topic: 3=Space. Give them as a dict.
         start_from: An earlier model, whose topics keep their numbers.
         checkpoint_every: Iterations between checkpoints. Default: spaced by time.
