@@ -70,6 +70,9 @@ class Device(Protocol):
     def take_cells(self, changes: Changes, into: Counts) -> Array:
         """Move the non-zero changes out, leaving zeros. Returns their sum for each topic."""
 
+    def tally(self, counts: Counts, bounds: Array) -> Array:
+        """For each of the rising `bounds` (int32), the cells that it is the first to reach (int64)."""
+
     def list_cells(self, changes: Changes, hashed: Array, indexed: Array) -> Array:
         """List the non-zero changes of each kind of region, in no set order, and leave them where they are.
 

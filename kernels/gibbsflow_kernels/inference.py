@@ -10,6 +10,7 @@ from gibbsflow_kernels.table import Table
 BURN_IN, KEPT = 10, 20  # sweeps that are passed over, and sweeps that are averaged
 _START, _SWEEPS = sweep_key(0, 0), sweep_key(0, 1)
 EVERY_WORD = 1 << 40
+_CELLS_AT_ONCE = 1 << 22
 
 
 def start(device: Device, chunk: Chunk, link: Link, key: np.uint64) -> None:
@@ -51,6 +52,30 @@ def mixtures(
         device.copy_runs(runs, rows.topics, sources, topics, starts[members])
         device.copy_runs(runs, rows.counts, sources, counts, starts[members])
     return Cells(sizes, device.get(topics), device.get(counts))
+
+
+def with_alpha(table: Table, counts: Cells, features: np.ndarray) -> Cells:
+    """Mixtures with each document's own alpha added, where it has any features. The counts become floats.
+
+    A topic that no token has is left out if it weighs under a twentieth of the heaviest.
+    """
+    device, starts, pieces = table.device, offsets(counts.lengths), []
+    for documents in np.array_split(
+        np.arange(len(features)), len(features) * table.size // _CELLS_AT_ONCE + 1
+    ):
+        some = features[documents]
+        shares = device.get(device.alphas(device.put(some), table.rows.link)) * some.any(
+            axis=1, keepdims=True
+        )
+        cells = slice(*starts[[documents[0], documents[-1] + 1]]) if len(documents) else slice(0)
+        has_tokens = np.repeat(np.arange(len(some)), counts.lengths[documents]), counts.topics[cells]
+        shares[has_tokens] += counts.counts[cells] / KEPT
+        is_kept = 20 * shares > shares.max(axis=1, keepdims=True)
+        is_kept[has_tokens] = True
+        rows, topics = np.nonzero(is_kept)
+        order = np.lexsort((-shares[is_kept], rows))
+        pieces.append((is_kept.sum(axis=1), topics[order].astype(np.uint16), shares[is_kept][order]))
+    return Cells._make(map(np.concatenate, zip(*pieces, strict=True)))
 
 
 class Completion:

@@ -87,3 +87,13 @@ def take_cells(
         cells.lengths[word] = at - cells.starts[word]
     for topic in range(size):
         sums[U64(hand), U64(topic)] = totals[U64(topic)]
+
+
+@shared
+def tally(hand: int, hands: int, counts: Counts, bounds: Array, tallies: Array) -> None:
+    for word in words_of(hand, hands, len(counts.lengths)):
+        for cell in range(counts.starts[word], counts.starts[word] + counts.lengths[word]):
+            place = 0
+            while bounds[U64(place)] < counts.counts[U64(cell)]:  # Nearly all counts are small.
+                place += 1
+            tallies[U64(hand), U64(place)] += 1

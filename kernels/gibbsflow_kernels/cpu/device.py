@@ -107,6 +107,7 @@ class Cpu:
         table.add(table.drain(changes), changes)
         table.merge(changes)
         table.build(Priors(np.ones(1), 1.0))
+        self.tally(table.counts, np.ones(1, np.int32))
         self.sample(batch.chunks, table.rows, np.uint64(0), changes)
         Completion(self, one, np.zeros(1, np.int32), one).score(table)
         mixtures(table, one, np.zeros(1, np.int32))
@@ -185,6 +186,11 @@ class Cpu:
             counting.take_cells, changes.regions, into, changes.regions, changes.slots, changes.size, sums
         )
         return sums.sum(axis=0)
+
+    def tally(self, counts: Counts, bounds: Array) -> Array:
+        tallies = np.zeros((self._hands(counts.lengths), len(bounds)), np.int64)
+        self._over_words(counting.tally, counts.lengths, counts, bounds, tallies)
+        return tallies.sum(axis=0)
 
     def list_cells(self, changes: Changes, hashed: Array, indexed: Array) -> Array:
         return list_cells(changes.regions, changes.slots, changes.size, hashed, indexed)

@@ -162,6 +162,12 @@ class Gpu:
         self._over_words("take_cells", into, changes, totals, np.int32(gathered), shared=4 * gathered)
         return totals
 
+    def tally(self, counts: Counts, bounds: Array) -> Array:
+        tallies = cp.zeros(len(bounds), np.int64)
+        arguments = counts, bounds, np.int32(len(bounds)), tallies
+        self._launch("counts.cu", "tally", len(counts.lengths), 32, *arguments, shared=4 * len(bounds))
+        return tallies
+
     def list_cells(self, changes: Changes, hashed: Array, indexed: Array) -> Array:
         lengths = cp.zeros(2, np.int64)
         tables = changes.regions, changes.slots, np.int32(changes.size)

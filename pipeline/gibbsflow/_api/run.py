@@ -33,6 +33,7 @@ from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.nightly import Nightly
 from gibbsflow._settings.reading import PREPARE_GROUPS, Reading
 from gibbsflow._settings.report import Reporting
+from gibbsflow._settings.training import Training
 from gibbsflow._steering.codebook import with_codebook
 from gibbsflow._steering.naming import Naming
 from gibbsflow._store.corpus import StoredCorpus
@@ -41,6 +42,7 @@ from gibbsflow._store.model import StoredModel
 from gibbsflow._store.news import news_of
 from gibbsflow._store.publish import check_output, clear_up, publish_file
 from gibbsflow._store.temporary import temporary_folder
+from gibbsflow._training.knowledge import wanted_columns
 from gibbsflow._training.train import run_training, train_as_given
 
 
@@ -117,7 +119,7 @@ def _train_by_nights(
     if history:
         return history.add_night(source, earlier | settings, client, claim)
     check_first_night(source, settings)
-    corpus = _prepare(source, folder / "corpus", settings, Reporting.take(earlier | settings), earlier)
+    corpus = _prepare(source, folder / "corpus", settings, earlier | settings, earlier)
     report.check_columns(corpus, folder / "report.html", settings, client)
     return train_first(corpus, folder / "model", earlier | settings, client)
 
@@ -144,7 +146,7 @@ def _train(
         if completed is None:
             return naming.carry_out()
         preparing, settings = completed, naming.completed(settings)
-    corpus = _prepare(source, folder / "corpus", preparing, Reporting.take(earlier | settings), earlier)
+    corpus = _prepare(source, folder / "corpus", preparing, earlier | settings, earlier)
     report.check_columns(corpus, folder / "report.html", settings, client)
     training = belonging(settings, *TRAIN_GROUPS, Machine)
     return (run_training if naming else train_as_given)(corpus, folder / "model", training)
@@ -162,33 +164,35 @@ def _only_named(naming: Naming | None, folder: UPath, claim: Callable[[], None])
 
 
 def _prepare(
-    source: Any, output: UPath, settings: dict[str, Any], wanted: Reporting, earlier: dict[str, Any]
+    source: Any, output: UPath, settings: dict[str, Any], job: dict[str, Any], earlier: dict[str, Any]
 ) -> StoredCorpus:
-    """Prepare the corpus, and also keep the columns that the report will need.
+    """Prepare the corpus, and also keep the columns that the `job`'s priors and report will need.
 
     A column that only the `earlier` report asked for is let go if the input no longer has it.
     """
     keep = Reading.take(settings).keep_column
     present = {"id", *map(loosely, keep), *(["passage"] if settings.get("passage_length") else [])}
+    wanted = wanted_columns(Training.take(job))
+    wanted += [
+        (setting, name) for setting in COLUMN_SETTINGS if (name := getattr(Reporting.take(job), setting))
+    ]
     added = {}
-    for setting in COLUMN_SETTINGS:
-        if (name := getattr(wanted, setting)) and loosely(name) not in present:
-            added[setting] = name
+    for setting, name in wanted:
+        if loosely(name) not in present:
+            added[name] = setting
             present.add(loosely(name))
-    given: dict[str, Any] = settings | {"keep_column": (*keep, *added.values())}
+    given: dict[str, Any] = settings | {"keep_column": (*keep, *added)}
     try:
         return plan(path_of(source), output, given).carry_out()
     except InputError as error:
-        for setting, name in added.items():
+        for name, setting in added.items():
             if repr(name) not in str(error) or "(--keep-column)" not in str(error):
                 continue
-            flag = Reporting.flags(setting)[-1]
+            flag = (Reporting if setting in COLUMN_SETTINGS else Training).flags(setting)[-1]
             message = str(error).replace("(--keep-column)", f"({flag})")
             if setting in earlier:
                 if isinstance(source, str | PathLike | UPath | Sized):  # A stream cannot be read again.
-                    return _prepare(
-                        source, output, settings, wanted.model_copy(update={setting: None}), earlier
-                    )
+                    return _prepare(source, output, settings, job | {setting: None}, earlier)
                 message += f' The earlier report chose it. To do without it, give {setting}="".'
             error.args = (message,)
         raise

@@ -27,6 +27,9 @@ def choose_k(
     seed_words: Any = {},
     codebook: Any = None,
     topic_names: Any = {},
+    covariates: str | None = None,
+    label_column: str | None = None,
+    embedding_column: str | None = None,
     checkpoint_every: int | None = None,
     gpu_memory: Any = None,
     device: Literal["auto", "cpu", "gpu"] = "auto",
@@ -54,6 +57,9 @@ def choose_k(
         seed_words: Steer a topic, by number or by name: space=nasa,orbit. Give them as a dict.
         codebook: Table of seed words, with the columns topic and words.
         topic_names: Name a topic: 3=Space. Give them as a dict.
+        covariates: A formula of kept columns that shape a document's prior: 'party + bs(year, df=5)'.
+        label_column: A kept column of labels. Each gets a topic, to which its documents keep.
+        embedding_column: A kept column of vectors that shape a document's prior. Default: those of embed.
         checkpoint_every: Iterations between checkpoints. Default: spaced by time.
         gpu_memory: Most memory to use on each GPU, such as 8GB. Default: what is free.
         device: What samples: auto takes GPUs if any.
@@ -404,6 +410,9 @@ def run(
     codebook: Any = None,
     topic_names: Any = {},
     start_from: Any = None,
+    covariates: str | None = None,
+    label_column: str | None = None,
+    embedding_column: str | None = None,
     checkpoint_every: int | None = None,
     gpu_memory: Any = None,
     time_column: str | None = None,
@@ -481,6 +490,9 @@ def run(
         codebook: Table of seed words, with the columns topic and words.
         topic_names: Name a topic: 3=Space. Give them as a dict.
         start_from: An earlier model, whose topics keep their numbers.
+        covariates: A formula of kept columns that shape a document's prior: 'party + bs(year, df=5)'.
+        label_column: A kept column of labels. Each gets a topic, to which its documents keep.
+        embedding_column: A kept column of vectors that shape a document's prior. Default: those of embed.
         checkpoint_every: Iterations between checkpoints. Default: spaced by time.
         gpu_memory: Most memory to use on each GPU, such as 8GB. Default: what is free.
         time_column: Column of dates or years, for topics over time.
@@ -549,6 +561,9 @@ def train(
     codebook: Any = None,
     topic_names: Any = {},
     start_from: Any = None,
+    covariates: str | None = None,
+    label_column: str | None = None,
+    embedding_column: str | None = None,
     checkpoint_every: int | None = None,
     gpu_memory: Any = None,
     device: Literal["auto", "cpu", "gpu"] = "auto",
@@ -576,6 +591,9 @@ def train(
         codebook: Table of seed words, with the columns topic and words.
         topic_names: Name a topic: 3=Space. Give them as a dict.
         start_from: An earlier model, whose topics keep their numbers.
+        covariates: A formula of kept columns that shape a document's prior: 'party + bs(year, df=5)'.
+        label_column: A kept column of labels. Each gets a topic, to which its documents keep.
+        embedding_column: A kept column of vectors that shape a document's prior. Default: those of embed.
         checkpoint_every: Iterations between checkpoints. Default: spaced by time.
         gpu_memory: Most memory to use on each GPU, such as 8GB. Default: what is free.
         device: What samples: auto takes GPUs if any.

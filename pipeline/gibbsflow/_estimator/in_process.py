@@ -50,9 +50,10 @@ def train_here(counts: csr_array, settings: Mapping[str, Any], pool: WorkerPool)
     device = device_for(share.device, share.threads, recipe.topics)
     slabs = in_slabs(_pieces(counts, recipe), share.slab_tokens)
     documents = Documents(recipe, device, slabs, share.resident_bytes)
-    documents.randomise()
+    priors = first_priors(training)
+    documents.randomise(priors.link(device))
 
-    shard = Shard(recipe, documents, documents.word_counts, first_priors(training))
+    shard = Shard(recipe, documents, documents.word_counts, priors)
     shard.apply(shard.count())
     iterate(shard, alone, range(recipe.iterations), record=lambda _: None)
     return shard.finish().cells(), shard.priors

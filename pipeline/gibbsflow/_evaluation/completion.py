@@ -4,20 +4,30 @@ import numpy as np
 
 from gibbsflow._inference.scorer import Scorer, cut_pieces
 from gibbsflow_kernels.inference import Completion
-from gibbsflow_kernels.layout import offsets
+from gibbsflow_kernels.layout import no_features, offsets
 
 
 def complete(
-    scorer: Scorer, lengths: np.ndarray, words: np.ndarray, numbers: np.ndarray | None = None
+    scorer: Scorer,
+    lengths: np.ndarray,
+    words: np.ndarray,
+    numbers: np.ndarray | None = None,
+    features: np.ndarray | None = None,
 ) -> np.ndarray:
     """A score for `mean_log`. `numbers` seed the documents' halving; by default their own words do."""
     starts, table = offsets(lengths), scorer.table
+    features = no_features(len(lengths)) if features is None else features
     total = np.zeros(2, np.int64)
     if numbers is None:
         numbers = np.diff(offsets(words)[starts]) + lengths
     cuts = cut_pieces(starts)
     for begin, end in zip(cuts, cuts[1:], strict=False):
         with scorer.device_lock:
-            some = lengths[begin:end], words[starts[begin] : starts[end]], numbers[begin:end]
+            some = (
+                lengths[begin:end],
+                words[starts[begin] : starts[end]],
+                numbers[begin:end],
+                features[begin:end],
+            )
             total += Completion(table.device, *some).score(table)
     return total

@@ -17,7 +17,7 @@ from gibbsflow._evaluation.coherence import coherence, count_together, word_grid
 from gibbsflow._evaluation.completion import complete
 from gibbsflow._evaluation.quality import topic_quality
 from gibbsflow._evaluation.ranking import best_of_rows
-from gibbsflow._inference.inputs import EncodedPartition, open_documents, read_piece
+from gibbsflow._inference.inputs import EncodedPartition, open_documents, prior_columns, read_piece
 from gibbsflow._inference.worker_model import WorkerModel, map_with_model
 from gibbsflow._settings.evaluation import Evaluation
 from gibbsflow._settings.machine import Machine
@@ -94,21 +94,23 @@ def _own_parts(model: StoredModel, corpus: StoredCorpus) -> tuple[list[Evaluated
         logger.warning(
             "Perplexity on training documents flatters a model. Give new ones, or train with --held-out."
         )
+    columns = ["words", *prior_columns(model)]
     parts = [
-        EvaluatedPart(partial(read_piece, stored, ["words"]), True, scored, stored) for stored in corpus.parts
+        EvaluatedPart(partial(read_piece, stored, columns), True, scored, stored) for stored in corpus.parts
     ]
     if corpus.test is not None:
-        parts += _scored_parts(corpus.test)
+        parts += _scored_parts(model, corpus.test)
     return parts, name
 
 
-def _scored_parts(corpus: StoredCorpus) -> list[EvaluatedPart]:
-    return [EvaluatedPart(partial(read_piece, stored, ["words"]), False, "all") for stored in corpus.parts]
+def _scored_parts(model: StoredModel, corpus: StoredCorpus) -> list[EvaluatedPart]:
+    columns = ["words", *prior_columns(model)]
+    return [EvaluatedPart(partial(read_piece, stored, columns), False, "all") for stored in corpus.parts]
 
 
 def common_perplexity(model: StoredModel, corpus: StoredCorpus, machine: Machine) -> float | None:
     """On the corpus's test documents, or else on all of it. Each seed holds out other documents."""
-    calls = [(part, np.empty((0, 0))) for part in _scored_parts(corpus.test or corpus)]
+    calls = [(part, np.empty((0, 0))) for part in _scored_parts(model, corpus.test or corpus)]
     with connect(machine) as connected:
         sums = map_with_model(connected, machine, model, evaluate_part, calls, [corpus.path])
     return _perplexity(sums)
@@ -138,7 +140,9 @@ def evaluate_part(loaded: WorkerModel, part: EvaluatedPart, grid: np.ndarray) ->
         settings = loaded.model.manifest.settings
         trained = held_out_draws(numbers, settings["seed"]) >= settings["held_out"]
         lengths, words = emptied(trained, lengths, words)
-    score = complete(loaded.scorer(), lengths, words, numbers) if part.scored else np.zeros(2, np.int64)
+    score = np.zeros(2, np.int64)
+    if part.scored:
+        score = complete(loaded.scorer(), lengths, words, numbers, loaded.scorer().features(table).values)
     unknown = pc.sum(table["unknown"], min_count=0).as_py()
     return PartScores(len(table) if part.reference else 0, together, score, unknown)
 

@@ -11,6 +11,7 @@ from upath import UPath
 from gibbsflow._cluster.connect import connect
 from gibbsflow._inference.inputs import EncodedPartition, open_documents
 from gibbsflow._inference.worker_model import WorkerModel, map_with_model
+from gibbsflow._priors.stored import source_of
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.reading import Reading
 from gibbsflow._store.files import fingerprint, part_name
@@ -51,17 +52,22 @@ def run_inference(
                 release=__version__, fingerprint=digest, model=model.origin, settings=reading, **totals
             )
             manifest.write(draft)
+        if prior_source := source_of(model):
+            prior_source.warn(sum(each["assumed"] for each in counts))
     if manifest.unknown_tokens > manifest.tokens:
         logger.warning("Most words are unknown to the model. Check the language, and --text-column.")
     return {"output": str(folder)} | manifest.model_dump(include=set(_COUNTS))
 
 
 def infer_part(loaded: WorkerModel, piece: EncodedPartition, path: UPath) -> dict[str, int]:
-    """Returns the numbers that `_COUNTS` names."""
+    """Returns the numbers that `_COUNTS` names, and how many documents' priors were `assumed`."""
     documents, model = piece(), loaded.model
-    rows = with_names(model.mapping.rows(loaded.scorer().rows(documents)), model.names)
+    features = loaded.scorer().features(documents)
+    rows = loaded.scorer().rows(documents, "The input", features.values)
+    rows = with_names(model.mapping.rows(rows), model.names)
     write_rows(path, rows)
     return {
+        "assumed": int(features.assumed.sum()),
         "documents": len(rows),
         "empty_documents": rows["top_topic"].null_count,
         "tokens": pc.sum(rows["tokens"], min_count=0).as_py(),

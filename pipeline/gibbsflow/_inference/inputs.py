@@ -1,6 +1,7 @@
 """Any input that `prepare` takes, as pieces in a model's word ids."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from upath import UPath
 from gibbsflow._errors import InputError
 from gibbsflow._preparing.encode import Encoder
 from gibbsflow._preparing.encode_partitions import encoded_partitions
+from gibbsflow._priors.stored import for_new_documents, source_of
 from gibbsflow._settings.reading import Reading
 from gibbsflow._sources import Input, open_input
 from gibbsflow._store.corpus import Part, StoredCorpus, read_part
@@ -40,14 +42,39 @@ class NewDocuments(NamedTuple):
 
 def open_documents(model: StoredModel, source: Any, reading: Reading) -> NewDocuments:
     """Make every check that needs no cluster."""
-    given = open_input(source, reading)
+    as_given = reading == Reading.take({"format": reading.format})
+    with naming_prior_columns(model):
+        reading = with_prior_columns(model, reading)
+        given = open_input(source, reading)
     Encoder(model.folder, model.manifest.text).check(given)
     named = (given.files or []) if given.source.vocabulary is not None else []
     corpora = [StoredCorpus.open(path.parent) for path in named if path.name == "corpus.json"]
     for corpus in corpora:
         _check_vocabulary(model, corpus)
-    as_it_is = len(corpora) == 1 and reading == Reading.take({"format": reading.format})
+    as_it_is = len(corpora) == 1 and as_given
     return NewDocuments(reading, given, corpora[0] if as_it_is else None)
+
+
+def prior_columns(model: StoredModel) -> list[str]:
+    """The columns that a new document's own prior is made from."""
+    source = for_new_documents(source_of(model))
+    return list(source.columns) if source else []
+
+
+def with_prior_columns(model: StoredModel, reading: Reading) -> Reading:
+    wanted = [name for name in prior_columns(model) if name not in ("id", *reading.keep_column)]
+    return reading.model_copy(update={"keep_column": (*reading.keep_column, *wanted)}) if wanted else reading
+
+
+@contextmanager
+def naming_prior_columns(model: StoredModel) -> Iterator[None]:
+    """An error about such a column must not blame a flag that the user never gave."""
+    try:
+        yield
+    except InputError as error:
+        if any(f"{name!r} (--keep-column)" in str(error) for name in prior_columns(model)):
+            error.args = (str(error).replace("(--keep-column)", "(the model's priors need it)"),)
+        raise
 
 
 def read_piece(part: Part, columns: list[str] | None = None) -> pa.Table:

@@ -11,11 +11,15 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from gibbsflow._errors import InputError
+from gibbsflow._priors.embeddings import Embeddings
+from gibbsflow._priors.labels import Labels
+from gibbsflow._priors.source import Features, Source, features_of
+from gibbsflow._priors.stored import for_new_documents, source_of
 from gibbsflow._store.corpus import unpack_words
 from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.device import Device, open_device
-from gibbsflow_kernels.inference import mixtures
-from gibbsflow_kernels.layout import Cells, offsets
+from gibbsflow_kernels.inference import mixtures, with_alpha
+from gibbsflow_kernels.layout import SOFTMAX, Cells, no_features, offsets
 from gibbsflow_kernels.table import Table
 
 _PIECE_TOKENS = 1 << 24
@@ -39,8 +43,8 @@ def device_for(kind: str, threads: int, topics: int) -> Device:
 
 
 class Scorer:
-    def __init__(self, table: Table, names: Sequence[str | None]) -> None:
-        self.table = table
+    def __init__(self, table: Table, names: Sequence[str | None], source: Source | None = None) -> None:
+        self.table, self.source = table, source
         self._names = pa.array(names, pa.string()) if any(names) else None
         # One piece keeps the whole device busy, so a second at once would only take more memory.
         self.device_lock = threading.Lock()
@@ -49,15 +53,27 @@ class Scorer:
     def of(cls, model: StoredModel, device: str, threads: int | None = None) -> "Scorer":
         opened = device_for(device, threads or os.cpu_count() or 1, model.manifest.topics)
         table = Table(opened, model.cells(), model.priors)
-        return cls(table, model.names)
+        return cls(table, model.names, source_of(model))
 
-    def weights(self, lengths: np.ndarray, words: np.ndarray) -> csr_array:
+    def features(self, documents: pa.Table) -> Features:
+        """Those of new documents."""
+        return features_of(for_new_documents(self.source), documents)
+
+    def _mixtures(self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray) -> Cells:
+        """An embedding tells more of a short text than its words do, so that prior counts in the mixture."""
+        counts = mixtures(self.table, lengths, words, features)
+        return with_alpha(self.table, counts, features) if self.table.rows.link.kind == SOFTMAX else counts
+
+    def weights(
+        self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray | None = None
+    ) -> csr_array:
         """(documents, topics). Each row lists its largest weight first, and sums to 1 unless it is empty."""
         starts = offsets(lengths)
         cuts = cut_pieces(starts)
+        features = no_features(len(lengths)) if features is None else features
         with self.device_lock:
             pieces = [
-                mixtures(self.table, lengths[begin:end], words[starts[begin] : starts[end]])
+                self._mixtures(lengths[begin:end], words[starts[begin] : starts[end]], features[begin:end])
                 for begin, end in pairwise(cuts)
             ]
         rows = offsets(np.concatenate([piece.lengths for piece in pieces]))
@@ -75,14 +91,18 @@ class Scorer:
         return csr_array((weights, topics, rows), (len(lengths), self.table.size))
 
     def dense(self, documents: pa.Table) -> np.ndarray:
-        return self.weights(*unpack_words(documents["words"], len(self.table.regions), "The input")).toarray()
+        lengths, words = unpack_words(documents["words"], len(self.table.regions), "The input")
+        features = self.features(documents)
+        if self.source:
+            self.source.warn(int(features.assumed.sum()))
+        return self.weights(lengths, words, features.values).toarray()
 
-    def rows(self, documents: pa.Table, place: object = "The input") -> pa.Table:
+    def rows(self, documents: pa.Table, place: object, features: np.ndarray) -> pa.Table:
         """The `document_topics` rows of a table that has `id`, `words` and columns to carry along."""
         lengths, words = unpack_words(documents["words"], len(self.table.regions), place)
-        weights = self.weights(lengths, words)
+        weights = self.weights(lengths, words, features)
         starts, topics = pa.array(weights.indptr, pa.int32()), pa.array(weights.indices, pa.int32())
-        top = topics.take(pa.array(weights.indptr[:-1], mask=lengths == 0))
+        top = topics.take(pa.array(weights.indptr[:-1], mask=np.diff(weights.indptr) == 0))
         columns = {
             "id": documents["id"],
             "tokens": lengths.astype(np.int32),
@@ -91,5 +111,8 @@ class Scorer:
             "topics": pa.ListArray.from_arrays(starts, topics),
             "weights": pa.ListArray.from_arrays(starts, pa.array(weights.data.astype(np.float32))),
         }
-        carried = documents.drop_columns(["id", "words"])
+        if isinstance(self.source, Labels):
+            columns["predicted_label"] = self.source.predicted(weights)
+        vectors = [self.source.stored.column] if isinstance(self.source, Embeddings) else []
+        carried = documents.drop_columns(["id", "words", *vectors])
         return pa.table(columns | dict(zip(carried.column_names, carried.columns, strict=True)))

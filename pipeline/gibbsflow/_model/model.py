@@ -14,7 +14,9 @@ from gibbsflow._model import documents as rows
 from gibbsflow._model.words import best_words
 from gibbsflow._report.notebook import readable
 from gibbsflow._report.summary import notebook_html
-from gibbsflow._store.manifests import ModelManifest
+from gibbsflow._settings.reading import Reading
+from gibbsflow._store.files import read_table
+from gibbsflow._store.manifests import ModelManifest, StoredCovariates
 from gibbsflow._store.mixtures import weights
 from gibbsflow._store.model import StoredModel
 
@@ -82,6 +84,14 @@ class Model:
     def document_topics(self) -> pa.Table:
         """`id`, `tokens`, `top_topic`, `topics`, `weights` and kept columns, a row for each document."""
         return readable(pa.concat_tables(self._stored.document_parts()))
+
+    @property
+    def coefficients(self) -> pa.Table:
+        """`topic`, `term` and `coefficient`: how the covariates move the logarithm of a document's alpha."""
+        if not isinstance(self._stored.manifest.source, StoredCovariates):
+            raise AttributeError(f"The model at {self.path} was trained without covariates.")
+        with self._stored.reading(names=False):
+            return readable(read_table(self._stored.folder / "coefficients.parquet"))
 
     @property
     def word_topic(self) -> csr_array:
@@ -157,9 +167,13 @@ class Model:
         """The mixtures of new documents, (documents, topics), worked out in this process.
 
         `documents` are texts, lists of tokens, a table or a sparse matrix of counts. A document with no
-        known word gets a row of zeros.
+        known word gets a row of zeros. With covariates or an embedding column, give a table that has them.
         """
-        return self._stored.mapping.mixtures(self._scorer.dense(self._encoder.encode(documents)))
+        from gibbsflow._inference.inputs import naming_prior_columns, with_prior_columns
+
+        with naming_prior_columns(self._stored):
+            encoded = self._encoder.encode(documents, with_prior_columns(self._stored, Reading.take({})))
+        return self._stored.mapping.mixtures(self._scorer.dense(encoded))
 
     def save(self, output: Location) -> "Model":
         """Copy the model, its corpus and its report to the folder `output`, laid out as `run` leaves them.

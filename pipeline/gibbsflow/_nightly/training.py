@@ -17,6 +17,7 @@ from gibbsflow._nightly.continuation import Continuation
 from gibbsflow._nightly.replay import TakenOut, choose_replay, take_out
 from gibbsflow._nightly.themes import find_themes
 from gibbsflow._nightly.window import apply_window, day_of, is_due
+from gibbsflow._priors.stored import source_of
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.nightly import Nightly
 from gibbsflow._settings.training import Resources, Training
@@ -173,12 +174,16 @@ class _Night:
 
         alpha = np.append(before.priors.alpha, [np.median(before.priors.alpha)] * len(themes))
         priors = Priors(alpha, before.priors.beta)
-        partial = Partial(tokens / (tokens + self._standing_tokens(taken)), alpha, _SMOOTHING / topics)
+        if source := source_of(before):
+            weights = source.first_weights(alpha)
+            weights[:, : before.size] = before.priors.weights
+            priors = source.with_weights(priors, weights)
+        partial = Partial(tokens / (tokens + self._standing_tokens(taken)), priors, _SMOOTHING / topics)
         seeds = seed_counts(self.corpus, seeds_by_topic(training.seed_words, job.seeded), topics)
         founding = _as_columns(themes, words, topics)
         if themes:  # Without these, the large topics would take a theme's everyday words and its documents.
             seeds = as_cells(founding + as_matrix(seeds, topics) if seeds else founding)
-        recipe = replace(Recipe.of(training, documents, tokens, words, seeds), partial=partial)
+        recipe = replace(Recipe.of(training, documents, tokens, words, seeds, source), partial=partial)
 
         paths = scratch / "expired.parquet", scratch / "replayed.parquet"
         for path, counts in zip(paths, (taken.expired, taken.replayed), strict=True):

@@ -6,6 +6,9 @@ from pydantic import ByteSize, Field, field_validator, model_validator
 
 from gibbsflow._settings.base import PathText, Settings
 
+SOURCE_SETTINGS = ("covariates", "label_column", "embedding_column")
+"""Each of these gives every document a prior of its own."""
+
 
 class Training(Settings):
     topics: int = Field(
@@ -32,6 +35,20 @@ class Training(Settings):
     start_from: PathText | None = Field(
         None, description="An earlier model, whose topics keep their numbers."
     )
+    covariates: str | None = Field(
+        None, description="A formula of kept columns that shape a document's prior: 'party + bs(year, df=5)'."
+    )
+    label_column: str | None = Field(
+        None, description="A kept column of labels. Each gets a topic, to which its documents keep."
+    )
+    embedding_column: str | None = Field(
+        None, description="A kept column of vectors that shape a document's prior. Default: those of --embed."
+    )
+
+    @field_validator(*SOURCE_SETTINGS)
+    @classmethod
+    def _empty_as_none(cls, value: str | None) -> str | None:
+        return value or None
 
     @field_validator("seed_words", mode="before")
     @classmethod
@@ -47,6 +64,12 @@ class Training(Settings):
     def _something_to_watch(self) -> Self:
         if self.stop_early and not self.held_out:
             raise ValueError("--stop-early watches held-out perplexity, so add --held-out 0.05 or the like.")
+        return self
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if len(given := [self.flags(name)[-1] for name in SOURCE_SETTINGS if getattr(self, name)]) > 1:
+            raise ValueError(f"{' and '.join(given)} each set a document's prior, so give only one.")
         return self
 
 

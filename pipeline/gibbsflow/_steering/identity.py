@@ -44,7 +44,7 @@ def digest_of(word_topic: pa.Table) -> str:
 
 def unnamed_fingerprint(identity: str, final: State, counts: str) -> str:
     """The fingerprint of a model without its names. `counts` is the digest of its word-topic counts."""
-    priors = final.priors.alpha.tolist(), float(final.priors.beta)
+    priors = final.priors.alpha.tolist(), float(final.priors.beta), *final.priors.weights.tolist()
     return fingerprint(__version__, identity, final.iteration, priors, counts)
 
 

@@ -15,6 +15,7 @@ from gibbsflow._store.corpus import StoredCorpus
 from gibbsflow._store.files import read_table
 from gibbsflow._store.manifests import TextSettings
 from gibbsflow._store.model import StoredModel
+from gibbsflow._store.priors import write_link
 from gibbsflow._store.swap import copy_files
 from gibbsflow_kernels.layout import Cells
 from gibbsflow_kernels.priors import Priors
@@ -52,6 +53,7 @@ class Origin:
         with self.model.reading():
             copy_files(self.model.unedited_folder, copy.unedited_folder, ["word_topic.parquet"])
         copy.manifest.write(folder)
+        write_link(folder, self.model.priors)
         return replace(self, model=copy)
 
     def cells(self) -> Cells:

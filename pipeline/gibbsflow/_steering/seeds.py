@@ -30,16 +30,12 @@ def check_topic_numbers(topics: Iterable[int], size: int) -> None:
             raise InputError(f"There is no topic {topic} to name or seed: they count from 0 to {size - 1}.")
 
 
-def inherited_names(earlier: StoredModel | None, size: int) -> list[str | None]:
-    return earlier.names if earlier else [None] * size
-
-
 def with_chosen(names: list[str | None], chosen: Mapping[int, str]) -> list[str | None]:
     """An empty name takes a topic's name away."""
     return [chosen.get(topic, name) or None for topic, name in enumerate(names)]
 
 
-def place_seeds(training: Training, earlier: StoredModel | None) -> dict[str, int]:
+def place_seeds(training: Training, earlier: StoredModel | None, names: list[str | None]) -> dict[str, int]:
     """The topic for each key of the seed words, which is a topic's number or a name.
 
     A name goes to the topic that has it already, or else to the earlier model's topic that has its words,
@@ -47,7 +43,7 @@ def place_seeds(training: Training, earlier: StoredModel | None) -> dict[str, in
     """
     seeded = {key: int(key) for key in training.seed_words if _is_number(key)}
     check_topic_numbers(seeded.values(), training.topics)
-    names = with_chosen(inherited_names(earlier, training.topics), training.topic_names)
+    names = with_chosen(names, training.topic_names)
     seeded_before = seeded_topics(earlier) if earlier else {}
 
     def unplaced() -> dict[str, tuple[str, ...]]:

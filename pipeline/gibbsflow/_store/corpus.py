@@ -90,6 +90,10 @@ class StoredCorpus:
             if _within(rows, part.first, part.first + part.documents):
                 yield from _read_row_groups(part, rows, columns)
 
+    def spread_rows(self, most: int, columns: list[str]) -> pa.Table:
+        """Up to so many documents, evenly spaced. Which they are does not depend on the part files."""
+        return pa.concat_tables(self.read_rows(range(0, self.documents, -(-self.documents // most)), columns))
+
 
 def _within(rows: range, start: int, stop: int) -> range:
     """Those of `rows` that are at least `start` and below `stop`."""

@@ -22,7 +22,7 @@ from gibbsflow._store.files import fingerprint
 from gibbsflow_kernels.priors import Priors
 
 FORMAT_VERSION = 2
-"""The newest that this release reads. Version 2 added models whose topics are merged or dropped."""
+"""The newest that this release reads. Version 2 added merges, drops and a prior for each document."""
 
 RecordedSettings = dict[str, Any]
 """Settings by name, as a record for people to read. Which names there are depends on the release."""
@@ -212,13 +212,13 @@ class CorpusManifest(Manifest):
 class StoredPriors(_Fields):
     alpha: list[float]
     beta: float
+    link: Annotated[int, Field(ge=0, le=3)] = 0
+    """Above 0, each document has an alpha of its own, by the kernels' link of this kind."""
 
     @classmethod
     def of(cls, priors: Priors) -> Self:
-        return cls(alpha=priors.alpha.tolist(), beta=float(priors.beta))
-
-    def load(self) -> Priors:
-        return Priors(np.array(self.alpha), self.beta)
+        link = {"link": priors.kind} if priors.kind else {}
+        return cls(alpha=priors.alpha.tolist(), beta=float(priors.beta), **link)
 
 
 class Coding(_Fields):
@@ -248,6 +248,32 @@ class StoredDesign(_Fields):
     """By the variable, as the formula spells it."""
 
 
+class StoredCovariates(_Fields):
+    """The lists have a value for each term. The weights go with (term - centre) / scale."""
+
+    design: StoredDesign
+    means: list[float]
+    centres: list[float]
+    scales: list[Annotated[float, Field(gt=0)]]
+
+
+class StoredLabels(_Fields):
+    column: str
+    topics: Annotated[dict[str, NonNegativeInt], Field(min_length=1)]
+    """Each label's topic."""
+
+
+class StoredEmbeddings(_Fields):
+    column: str
+    model: str | None
+    """The model that computed the vectors, if --embed did."""
+    centre: list[float]
+    """The mean of the vectors, each at length 1."""
+
+
+StoredSource = StoredCovariates | StoredLabels | StoredEmbeddings
+
+
 class AssignmentsFile(NamedTuple):
     """A file of `assignments/`: the number of its first document, and how many it holds."""
 
@@ -270,6 +296,10 @@ class CheckpointManifest(Manifest):
     iterations: NonNegativeInt
     priors: StoredPriors
     assignments: list[AssignmentsFile]
+
+    @property
+    def format_version(self) -> int:
+        return 2 if self.priors.link else 1
 
 
 class CorpusOrigin(_Fields):
@@ -422,6 +452,8 @@ class ModelManifest(Manifest):
     nights: Nights | None = None
     edits: Edits = Edits()
     stability: Stability | None = None
+    source: StoredSource | None = None
+    """What gives each document a prior of its own."""
     parts: list[PartEntry]
     iterations: NonNegativeInt
     priors: StoredPriors
@@ -429,7 +461,7 @@ class ModelManifest(Manifest):
 
     @property
     def format_version(self) -> int:
-        return 2 if self.edits.regroups else 1
+        return 2 if self.edits.regroups or self.source else 1
 
     @model_validator(mode="after")
     def _edits_of_its_topics(self) -> Self:

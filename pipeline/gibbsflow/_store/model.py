@@ -1,7 +1,7 @@
 """A trained model's files."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -20,6 +20,7 @@ from gibbsflow._store.files import read_table
 from gibbsflow._store.manifests import Edits, ModelManifest, ModelOrigin, PartEntry
 from gibbsflow._store.mapping import DROPPED, TopicMapping
 from gibbsflow._store.mixtures import with_names
+from gibbsflow._store.priors import read_priors
 from gibbsflow._store.publish import existing
 from gibbsflow._store.state import State, read_assignments
 from gibbsflow._store.swap import staged_for
@@ -106,9 +107,10 @@ class StoredModel:
     def mapping(self) -> TopicMapping:
         return TopicMapping(self.edits, self.size)
 
-    @property
+    @cached_property
     def priors(self) -> Priors:
-        return self.manifest.priors.load()
+        with self.reading(names=False) if self.manifest.source else nullcontext():
+            return read_priors(self.folder, self.manifest.priors)
 
     @property
     def state(self) -> State:

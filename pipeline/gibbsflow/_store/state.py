@@ -2,7 +2,7 @@
 
 A checkpoint and a finished model hold it alike, whatever the number of workers. `assignments/*.parquet` has
 each document's topics, token by token. `pending.parquet` has the changes that the table has yet to take.
-The history and the manifest have the rest.
+The history, the manifest and any `link.parquet` have the rest.
 """
 
 from concurrent.futures import Executor
@@ -16,12 +16,13 @@ from gibbsflow._errors import InputError
 from gibbsflow._store.cells import read_cells, write_cells
 from gibbsflow._store.files import read_table, write_table
 from gibbsflow._store.manifests import AssignmentsFile, CheckpointManifest, ModelManifest, StoredPriors
+from gibbsflow._store.priors import LINK_FILE, read_priors
 from gibbsflow._store.swap import files_in, remove, take_files
 from gibbsflow_kernels.layout import Cells, offsets
 from gibbsflow_kernels.priors import Priors
 
 _FILE_TOKENS = 1 << 22
-_STATE_FILES = "assignments/", "pending.parquet", "history.parquet"
+_STATE_FILES = "assignments/", "pending.parquet", "history.parquet", LINK_FILE
 
 
 class State(NamedTuple):
@@ -33,7 +34,9 @@ class State(NamedTuple):
 
     @classmethod
     def stored_in(cls, folder: UPath, manifest: CheckpointManifest | ModelManifest) -> Self:
-        return cls(manifest.iterations, manifest.priors.load(), folder, tuple(manifest.assignments))
+        return cls(
+            manifest.iterations, read_priors(folder, manifest.priors), folder, tuple(manifest.assignments)
+        )
 
     def as_checkpoint(self, identity: str) -> CheckpointManifest:
         return CheckpointManifest(

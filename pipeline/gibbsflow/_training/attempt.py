@@ -9,6 +9,7 @@ from gibbsflow._cluster.residents import Lost
 from gibbsflow._monitoring.announcer import Announcer
 from gibbsflow._monitoring.runs import WRITING
 from gibbsflow._progress import progress
+from gibbsflow._store.priors import write_link
 from gibbsflow._store.state import State, remove_assignments
 from gibbsflow._training import checkpoint
 from gibbsflow._training.checkpoint import CheckpointTimer
@@ -93,7 +94,9 @@ class Attempt:
 
     def _write_state(self, folder: UPath) -> State:
         self._history.write(folder)
-        return self._team.save(folder)
+        state = self._team.save(folder)
+        write_link(folder, state.priors)
+        return state
 
     def _write_results(self, folder: UPath) -> tuple[State, str]:
         """The mixtures can take long. If they are cut short, the trained state becomes the checkpoint."""

@@ -12,7 +12,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._inference.scorer import BYTES_PER_TOKEN
 from gibbsflow._training.recipe import WAVES, Recipe
 from gibbsflow_kernels.batch import batch_bytes
-from gibbsflow_kernels.layout import MAX_WORD_COUNT
+from gibbsflow_kernels.layout import MAX_WORD_COUNT, MOST_OWN_ALPHAS
 from gibbsflow_kernels.table import table_bytes
 
 logger = logging.getLogger("gibbsflow")
@@ -55,6 +55,8 @@ class _Needs(NamedTuple):
     """Shared among the workers."""
     mixtures: int
     """For those of one part file, which are worked out once the documents have been freed."""
+    token: int
+    """With its part of its document's features."""
 
 
 def assign(
@@ -66,17 +68,27 @@ def assign(
     use_all: bool = False,
     cap: int | None = None,
     part_tokens: int = 0,
+    features: int = 0,
 ) -> list[tuple[WorkerInfo, Share]]:
     """The workers that will train, by rank. Unless `use_all`, GPUs that would not pay are left out.
 
     `cap` is the most memory to use on a GPU, and `part_tokens` is the size of the corpus's largest part file.
+    Each document has so many `features`.
     """
 
     def needs_on(count: int) -> _Needs:
         # The cells that NCCL gathers take up to as much as the changes do, for each step under way.
         changes = (1 + recipe.lag) * (2 if exchange == "nccl" and count > 1 else 1)
         table = table_bytes(word_counts, recipe.topics, changes)
-        return _Needs(table, batch_bytes(recipe.documents, recipe.tokens), BYTES_PER_TOKEN * part_tokens)
+        token = batch_bytes(0, 1) + 4 * features * recipe.documents // recipe.tokens
+        if features and pool.device == "gpu":
+            table += _SLABS_IN_TRANSIT * 12 * min(MOST_OWN_ALPHAS, recipe.documents * recipe.topics)
+        return _Needs(
+            table,
+            batch_bytes(recipe.documents, recipe.tokens, features),
+            BYTES_PER_TOKEN * part_tokens,
+            token,
+        )
 
     def resident_on(count: int) -> bool:
         needs = needs_on(count)
@@ -135,7 +147,7 @@ def _share(pool: WorkerPool, rank: int, recipe: Recipe, needs: _Needs, cap: int 
     worker, ranks = pool.workers[rank], len(pool.workers)
     own_bytes = needs.documents // ranks
     host_memory = worker.host_memory // Counter(each.host for each in pool.workers)[worker.host]
-    slab, resident = _SLAB_TOKENS[pool.device], float("inf")
+    slab, resident = _SLAB_TOKENS[pool.device] * batch_bytes(0, 1) // needs.token, float("inf")
     if pool.device == "cpu":
         require("memory", needs.table + own_bytes + needs.mixtures, host_memory)
         return Share(rank, ranks, "cpu", worker.threads, slab, resident)
@@ -144,8 +156,8 @@ def _share(pool: WorkerPool, rank: int, recipe: Recipe, needs: _Needs, cap: int 
     room = _room(worker, needs, cap)
     if not _fit(own_bytes, room):
         # The slabs in transit get a quarter of the room at most.
-        slab = min(slab // 4, max(int(room) // batch_bytes(0, 4 * _SLABS_IN_TRANSIT), 1))
-        resident = max(room - batch_bytes(0, _SLABS_IN_TRANSIT * slab), 0)
+        slab = min(slab // 4, max(int(room) // (4 * _SLABS_IN_TRANSIT * needs.token), 1))
+        resident = max(room - _SLABS_IN_TRANSIT * slab * needs.token, 0)
     if own_bytes > resident:
         require("host memory", own_bytes - resident, host_memory)
         if rank == 0:

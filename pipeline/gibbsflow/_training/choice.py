@@ -32,6 +32,7 @@ def form_team(client: Client, job: Job, pool: WorkerPool, distrust_nccl: bool) -
             use_all=wanted is not None,
             cap=job.resources.gpu_memory,
             part_tokens=max(part.tokens for part in job.sampled),
+            features=len(job.priors.weights),
         )
         return Team(client, job, members)
 

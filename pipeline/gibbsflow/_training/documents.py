@@ -5,13 +5,15 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from gibbsflow._priors.source import Features, joined
+from gibbsflow._priors.stored import for_new_documents
 from gibbsflow._steering.seeds import follow_seeds
 from gibbsflow._store.corpus import emptied
 from gibbsflow._training.recipe import Recipe, held_out_draws, waves_of
 from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.device import Device, fetched
-from gibbsflow_kernels.inference import Completion, fit
-from gibbsflow_kernels.layout import Chunk, sweep_key, uniform
+from gibbsflow_kernels.inference import Completion, fit, start
+from gibbsflow_kernels.layout import LABELS, Chunk, Link, no_features, sweep_key, uniform
 from gibbsflow_kernels.table import Table
 
 _SCORED_TOKENS = 500_000
@@ -27,20 +29,36 @@ class Piece(NamedTuple):
     lengths: np.ndarray
     words: np.ndarray
     word_counts: np.ndarray
-    scored: tuple[np.ndarray, np.ndarray, np.ndarray]
-    """The lengths, words and numbers of the held-out documents that perplexity is measured on."""
+    features: Features
+    scored: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+    """The lengths, words, numbers and features of the held-out documents that perplexity is measured on."""
 
     @classmethod
-    def of(cls, recipe: Recipe, first: int, lengths: np.ndarray, words: np.ndarray) -> Self:
+    def of(
+        cls,
+        recipe: Recipe,
+        first: int,
+        lengths: np.ndarray,
+        words: np.ndarray,
+        features: Features | None = None,
+    ) -> Self:
         numbers = first + np.arange(len(lengths))
-        scored = lengths[:0], words[:0], numbers[:0]
+        features = features or Features.none(len(lengths))
+        # A held-out document is scored as a new one would be.
+        unseen = features.values if for_new_documents(recipe.source) else no_features(len(lengths))
+        scored = lengths[:0], words[:0], numbers[:0], unseen[:0].copy()
         if recipe.held_out:
             draws = held_out_draws(numbers, recipe.seed)
             is_held_out = draws < recipe.held_out
             is_scored = is_held_out & (draws < recipe.fraction_with(_SCORED_TOKENS))
-            scored = lengths[is_scored], words[np.repeat(is_scored, lengths)], numbers[is_scored]
+            scored = (
+                lengths[is_scored],
+                words[np.repeat(is_scored, lengths)],
+                numbers[is_scored],
+                unseen[is_scored],
+            )
             lengths, words = emptied(is_held_out, lengths, words)
-        return cls(first, lengths, words, np.bincount(words, minlength=recipe.words), scored)
+        return cls(first, lengths, words, np.bincount(words, minlength=recipe.words), features, scored)
 
 
 class Slab(NamedTuple):
@@ -71,6 +89,8 @@ class Documents:
         self._recipe, self.device = recipe, device
         self.slabs: list[Slab] = []
         self.word_counts = np.zeros(recipe.words, np.int64)
+        self.assumed = 0
+        """How many documents lack what their source needs."""
         scored, loaded_bytes = [], 0
         for pieces in slabs:
             self.word_counts += sum(piece.word_counts for piece in pieces)
@@ -78,7 +98,9 @@ class Documents:
             lengths = np.concatenate([piece.lengths for piece in pieces])
             numbers = pieces[0].first + np.arange(len(lengths))
             words = [piece.words for piece in pieces]
-            batch = Batch(device, lengths, words, numbers, waves_of(numbers, lengths))
+            features = joined([piece.features.values for piece in pieces])
+            self.assumed += sum(int(piece.features.assumed.sum()) for piece in pieces)
+            batch = Batch(device, lengths, words, numbers, waves_of(numbers, lengths), features)
             self.slabs.append(Slab(pieces[0].first, batch))
             loaded_bytes += batch.nbytes
             if loaded_bytes > resident_bytes:
@@ -106,14 +128,14 @@ class Documents:
                     chosen.append((chunk, places, batch.lengths[members[places]]))
         return chosen
 
-    def randomise(self) -> None:
-        """Give the tokens their first topics at random, leaning towards any seed words."""
+    def randomise(self, link: Link) -> None:
+        """Give the tokens their first topics at random, leaning towards seed words unless labels forbid."""
         recipe, device = self._recipe, self.device
         for _, batch in self.slabs:
             with fetched(device, batch.chunks) as chunks:
                 for chunk in chunks:
-                    device.randomise(chunk, recipe.topics, sweep_key(recipe.seed, 0))
-                    if recipe.seeds is not None:
+                    start(device, chunk, link, sweep_key(recipe.seed, 0))
+                    if recipe.seeds is not None and link.kind != LABELS:
                         on_host = map(device.get, (chunk.starts, chunk.words, chunk.topics))
                         chunk.topics[:] = device.put(follow_seeds(recipe.seeds, *on_host))
 

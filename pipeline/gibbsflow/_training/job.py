@@ -17,7 +17,6 @@ from gibbsflow._steering.origin import Origin
 from gibbsflow._steering.rewriting import chosen_names
 from gibbsflow._steering.seeds import (
     check_topic_numbers,
-    inherited_names,
     names_of_seeds,
     place_seeds,
     seed_counts,
@@ -30,7 +29,9 @@ from gibbsflow._store.manifests import Edits
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import check_output, is_whole
 from gibbsflow._training import checkpoint
+from gibbsflow._training.anchors import with_anchors
 from gibbsflow._training.capacity import MOST_TOKENS_OF_A_WORD
+from gibbsflow._training.knowledge import first_source, place_labels, with_implied_source
 from gibbsflow._training.recipe import Recipe
 from gibbsflow_kernels.priors import Priors
 
@@ -90,26 +91,34 @@ def plan(
     if output == corpus.path or corpus.path in output.parents:
         raise InputError(f"{output} is the corpus, or inside it. Choose another output for the model.")
     there = StoredModel.replaceable_at(output)
-    is_continued = there is not None and not machine.force and _keeps_edits(there, training)
+    is_continued = there is not None and not machine.force and _keeps_edits(there, training, corpus)
     earlier = there if is_continued else earlier_model(training, output)
     if earlier:
         training = _with_topics_of(earlier, training)
+    training = with_implied_source(training, corpus, earlier)
+    labels = place_labels(training, corpus, earlier)
+    if labels and "topics" not in training.model_fields_set:
+        training = training.model_copy(update={"topics": len(labels.stored.topics)})
+    unchosen: list[str | None] = (
+        earlier.names if earlier else labels.names(training.topics) if labels else [None] * training.topics
+    )
 
     check_topic_numbers(training.topic_names, training.topics)
     started_from = earlier.unnamed_fingerprint if earlier else None
     afresh = afresh or machine.force
     under_way = None if there is None or afresh else _course_of(there, corpus, training, earlier)
-    course = under_way or _Course(place_seeds(training, earlier), started_from)
+    course = under_way or _Course(place_seeds(training, earlier, unchosen), started_from)
     identity = run_identity(corpus, training, *course)
     edits = _inherited_edits(there, earlier, identity)
     training = training.model_copy(update={"topic_names": edits.over(training.topic_names)})
     if there and there.manifest.identity == identity:  # They are the same topics, so their names stay.
         training = training.model_copy(update={"topic_names": chosen_names(there) | training.topic_names})
     chosen = names_of_seeds(course.seeded, earlier) | training.topic_names
-    names = with_chosen(inherited_names(earlier, training.topics), chosen)
+    names = with_chosen(unchosen, chosen)
 
     trained = there is not None and under_way is not None and _is_finished(there, training)
-    origin = seed_cells = None
+    origin = seed_cells = source = None
+    priors = first_priors(training, earlier)
     if not trained:
         check_output(output, "model")
         check_output(checkpoint.folder_for(output), "checkpoint")
@@ -118,6 +127,9 @@ def plan(
             logger.info("Starting from the model at %s, to keep its edits. --force starts afresh.", output)
         origin = Origin.match(earlier, corpus) if earlier else None
         seed_cells = seed_counts(corpus, seeds_by_topic(training.seed_words, course.seeded), training.topics)
+        source, priors = first_source(training, corpus, earlier, labels, priors, seed_cells)
+        if labels:
+            seed_cells = with_anchors(seed_cells, labels, corpus, training)
     return Job(
         corpus=corpus,
         sampled=corpus.parts,
@@ -126,8 +138,8 @@ def plan(
         training=training,
         resources=Resources.take(settings),
         machine=machine,
-        recipe=Recipe.of(training, corpus.documents, corpus.tokens, corpus.words, seed_cells),
-        priors=first_priors(training, earlier),
+        recipe=Recipe.of(training, corpus.documents, corpus.tokens, corpus.words, seed_cells, source),
+        priors=priors,
         origin=origin,
         names=names,
         edits=edits,
@@ -141,12 +153,16 @@ def plan(
     )
 
 
-def _keeps_edits(there: StoredModel, training: Training) -> bool:
+def _keeps_edits(there: StoredModel, training: Training, corpus: StoredCorpus) -> bool:
     """Whether this is the job that made an edited model. On new input, it must keep that model's topics."""
     if there.edits.is_empty or training.start_from is not None:
         return False
     recorded, free = Training.take(there.manifest.settings), {"iterations", "stop_early", "topic_names"}
-    return training.model_dump(exclude=free) == recorded.model_dump(exclude=free)
+    if training.label_column and "topics" not in training.model_fields_set:
+        free.add("topics")
+    return with_implied_source(training, corpus, None).model_dump(exclude=free) == recorded.model_dump(
+        exclude=free
+    )
 
 
 def _inherited_edits(there: StoredModel | None, earlier: StoredModel | None, identity: str) -> Edits:
@@ -204,7 +220,8 @@ def _with_topics_of(earlier: StoredModel, training: Training) -> Training:
 
 def first_priors(training: Training, earlier: StoredModel | None = None) -> Priors:
     """An earlier model's priors carry on, unless others are given."""
-    alpha = np.full(training.topics, training.alpha or min(5 / training.topics, 0.1))
+    usual = 1 / training.topics if training.embedding_column else min(5 / training.topics, 0.1)
+    alpha = np.full(training.topics, training.alpha or usual)
     if earlier is None:
         return Priors(alpha, training.beta)
     beta = training.beta if "beta" in training.model_fields_set else earlier.priors.beta

@@ -3,13 +3,17 @@
 Only + - * / are used, in a fixed order, so every machine learns the same bits.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from gibbsflow._priors.source import LearnedSource
 from gibbsflow._training.documents import Documents
 from gibbsflow._training.recipe import Recipe
 from gibbsflow_kernels.device import pack
-from gibbsflow_kernels.layout import Cells
+from gibbsflow_kernels.layout import LABELS, MAX_WORD_COUNT, Link
 from gibbsflow_kernels.priors import Priors
+from gibbsflow_kernels.table import Table
 
 _STEPS = 8
 _LEAST, _MOST = 1e-5, 100.0
@@ -20,6 +24,9 @@ while _EDGES[-1] < 1 << 48:
     _EDGES.append(_EDGES[-1] * 9 // 8)
 _SPANS = np.diff(_EDGES).astype(np.float64)
 _MIDDLES = np.array(_EDGES[:-1]) + (_SPANS - 1) / 2
+_BOUNDS = np.minimum(_MIDDLES, MAX_WORD_COUNT).astype(np.int32)[
+    : np.searchsorted(_MIDDLES, MAX_WORD_COUNT) + 1
+]
 _SMALL = np.searchsorted(_MIDDLES, np.arange(1 << 16))
 
 
@@ -36,11 +43,19 @@ def histogram(counts: np.ndarray, rows: np.ndarray | int = 0, height: int = 1, w
     return np.bincount(np.int64(width) * rows + bins, minlength=height * width).reshape(height, width)
 
 
-def gather_evidence(recipe: Recipe, documents: Documents, iteration: int) -> np.ndarray:
-    """A histogram of n_dk for each topic, and a last one of lengths, from a new sample of the documents.
+def gather_evidence(recipe: Recipe, documents: Documents, link: Link, iteration: int) -> np.ndarray:
+    """What a new sample of the documents says about their priors. Its shape is the same on every worker."""
+    device, source = documents.device, recipe.source
+    if not isinstance(source, LearnedSource):
+        return _topic_histograms(recipe, documents, iteration)
+    sample = documents.sampled(
+        recipe.fraction_with(max(source.sampled_tokens, 1000 * recipe.topics)), iteration
+    )
+    return source.evidence(device, link, ((device.fetch(chunk), places) for chunk, places, _ in sample))
 
-    Its shape is the same on every worker.
-    """
+
+def _topic_histograms(recipe: Recipe, documents: Documents, iteration: int) -> np.ndarray:
+    """A histogram of n_dk for each topic, and a last one of lengths."""
     device, topics = documents.device, recipe.topics
     counts, rows = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     fraction = recipe.fraction_with(max(1_000_000, 1000 * topics))
@@ -52,13 +67,6 @@ def gather_evidence(recipe: Recipe, documents: Documents, iteration: int) -> np.
     return histogram(np.concatenate(counts), np.concatenate(rows), topics + 1, _bins(recipe.tokens))
 
 
-def _count_histogram(counts: np.ndarray) -> np.ndarray:
-    """`histogram(counts)`, but quicker: a table has millions of cells, and nearly all share a few values."""
-    large = histogram(counts[counts >= len(_SMALL)], width=_bins(int(counts.max(initial=0))))
-    by_value = np.bincount(np.minimum(counts, len(_SMALL)))[: len(_SMALL)]
-    return large + np.bincount(_SMALL[: len(by_value)], by_value, large.shape[1]).astype(np.int64)
-
-
 def _rises(histograms: np.ndarray, priors: np.ndarray | float) -> np.ndarray:
     """For each row, the sum over its counts n of digamma(n + prior) - digamma(prior)."""
     width = histograms.shape[1] - 1
@@ -67,18 +75,38 @@ def _rises(histograms: np.ndarray, priors: np.ndarray | float) -> np.ndarray:
     return np.cumsum(terms, axis=1)[:, -1]
 
 
-def learn(priors: Priors, documents: np.ndarray, cells: Cells, totals: np.ndarray) -> Priors:
+def learn(recipe: Recipe, priors: Priors, evidence: np.ndarray, table: Table) -> Priors:
     """Priors under which the documents' evidence and the word-topic counts are likelier."""
-    alpha, beta, words = priors.alpha, priors.beta, len(cells.lengths)
-    used_columns = np.flatnonzero(documents.any(axis=0))
-    if not used_columns.any():
+    source, partial = recipe.source, recipe.partial
+    if not evidence.any():
         return priors
-    documents = documents[:, : used_columns[-1] + 1]
-    counts = _count_histogram(cells.counts)
-    sizes = histogram(totals)
+    if recipe.learn:
+        priors = replace(priors, beta=_likelier_beta(priors.beta, table))
+    if isinstance(source, LearnedSource):
+        weights = source.learned(priors.weights, evidence)
+        return source.with_weights(
+            priors, partial.anchored(partial.taught.weights, weights) if partial else weights
+        )
+    alpha = _likelier_alpha(priors.alpha, evidence)
+    if priors.kind == LABELS:
+        # Only the free topics learn. The others' alphas would fall so low that a new document stuck in any.
+        alpha = np.where(priors.weights[0], alpha, priors.alpha)
+    return replace(priors, alpha=partial.anchored(partial.taught.alpha, alpha) if partial else alpha)
+
+
+def _likelier_alpha(alpha: np.ndarray, documents: np.ndarray) -> np.ndarray:
+    documents = documents[:, : np.flatnonzero(documents.any(axis=0))[-1] + 1]
     for _ in range(_STEPS):
         whole = _rises(documents[-1:], np.cumsum(alpha)[-1])
         alpha = np.clip(alpha * _rises(documents[:-1], alpha) / whole, _LEAST, _MOST)
+    return alpha
+
+
+def _likelier_beta(beta: float, table: Table) -> float:
+    device, words = table.device, len(table.regions)
+    counts = device.get(device.tally(table.counts, device.put(_BOUNDS)))[None]
+    sizes = histogram(device.get(table.totals))
+    for _ in range(_STEPS):
         beta *= (_rises(counts, beta) / (words * _rises(sizes, words * beta))).item()
         beta = min(max(beta, _LEAST), _MOST)
-    return Priors(alpha, beta)
+    return beta

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,13 +11,14 @@ from upath import UPath
 
 from gibbsflow._inference.scorer import device_for
 from gibbsflow._steering.origin import Origin
-from gibbsflow._store.corpus import Part, read_part_words
+from gibbsflow._store.corpus import Part, read_part, read_part_words
 from gibbsflow._store.manifests import AssignmentsFile
 from gibbsflow._store.state import State, read_assignments, write_assignments
 from gibbsflow._training.capacity import Share
 from gibbsflow._training.documents import Documents, Piece, in_slabs
 from gibbsflow._training.recipe import Recipe
-from gibbsflow_kernels.layout import Cells, offsets
+from gibbsflow_kernels.layout import LABELS, Cells, offsets
+from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import Table
 
 
@@ -30,17 +32,24 @@ def load(recipe: Recipe, parts: list[Part], share: Share, state: State, origin: 
     """The share's documents, with the topics that they have in `state`, or else with their first ones."""
     device = device_for(share.device, share.threads, recipe.topics)
     with ThreadPoolExecutor(share.threads + 1) as pool:
-        compiling = pool.submit(device.warm_up, recipe.topics)
+        compiling = pool.submit(device.warm_up, recipe.topics, state.priors.kind)
         documents = Documents(recipe, device, _read_share(recipe, parts, share, pool), share.resident_bytes)
         compiling.result()
         if state.folder is not None:
             for first, batch in documents.slabs:
                 batch.set_topics(read_assignments(state, first, batch.lengths, pool).topics)
         elif origin is not None:
-            documents.infer(Table(device, *origin.guide()))
+            cells, priors = origin.guide()
+            documents.infer(Table(device, cells, _guiding(priors, state.priors)))
         else:
-            documents.randomise()
+            documents.randomise(state.priors.link(device))
     return Loaded(documents, origin.standing() if origin else None)
+
+
+def _guiding(earlier: Priors, own: Priors) -> Priors:
+    """Words alone guide the first topics, as a link may not know a topic yet. Only labels always hold."""
+    common = Priors(earlier.alpha, earlier.beta)
+    return replace(common, kind=LABELS, weights=own.weights) if own.kind == LABELS else common
 
 
 def _read_share(
@@ -57,7 +66,10 @@ def _read_share(
         ranks = rank_of(first_tokens[number] + starts[:-1])
         begin, end = np.searchsorted(ranks, [share.rank, share.rank + 1])
         first = parts[number].first + int(begin)
-        return Piece.of(recipe, first, lengths[begin:end], words[starts[begin] : starts[end]])
+        features = None
+        if source := recipe.source:
+            features = source.features(read_part(parts[number], list(source.columns))[begin:end])
+        return Piece.of(recipe, first, lengths[begin:end], words[starts[begin] : starts[end]], features)
 
     first_tokens = offsets(np.array([part.tokens for part in parts]))
     overlapping = (rank_of(first_tokens[:-1]) <= share.rank) & (share.rank <= rank_of(first_tokens[1:]))

@@ -1,10 +1,11 @@
 """The settings and the schedule that decide a model's counts. Nothing here depends on the machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from gibbsflow._priors.source import LearnedSource, Source
 from gibbsflow._settings.training import Training
 from gibbsflow_kernels.layout import Cells, offsets, sweep_key, uniform
 from gibbsflow_kernels.priors import Priors
@@ -51,16 +52,16 @@ class Partial(NamedTuple):
 
     share: float
     """Of the model's tokens, those that are sampled."""
-    alpha: np.ndarray
+    taught: Priors
     """What the other documents have taught. Learning moves away from it only by `share`."""
     least_beta: float
     """Draws are smoothed by at least this, or a rare word would stay in the topic that first took it."""
 
-    def anchored(self, learned: Priors) -> Priors:
-        return Priors(self.alpha + self.share * (learned.alpha - self.alpha), learned.beta)
+    def anchored(self, taught: np.ndarray, learned: np.ndarray) -> np.ndarray:
+        return taught + self.share * (learned - taught)
 
     def smoothed(self, priors: Priors) -> Priors:
-        return Priors(priors.alpha, max(priors.beta, self.least_beta))
+        return replace(priors, beta=max(priors.beta, self.least_beta))
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,19 @@ class Recipe:
     """Step s reads a table that holds the changes of steps up to s - 1 - lag. It is 0 or 1."""
     seeds: Cells | None
     """Counts that seed words add to the table while it trains."""
+    source: Source | None = None
+    """What gives each document a prior of its own."""
     partial: Partial | None = None
 
     @classmethod
     def of(
-        cls, training: Training, documents: int, tokens: int, words: int, seeds: Cells | None = None
+        cls,
+        training: Training,
+        documents: int,
+        tokens: int,
+        words: int,
+        seeds: Cells | None = None,
+        source: Source | None = None,
     ) -> Self:
         return cls(
             documents=documents,
@@ -94,11 +103,13 @@ class Recipe:
             learn=not training.fixed_priors,
             lag=int(tokens >= LAGGING_TOKENS),
             seeds=seeds,
+            source=source,
         )
 
     def learns_after(self, iteration: int) -> bool:
         is_settled = iteration >= LEARN_FROM or self.partial is not None
-        return self.learn and is_settled and iteration % CHECK_EVERY == 0
+        learns = self.learn or isinstance(self.source, LearnedSource)
+        return learns and is_settled and iteration % CHECK_EVERY == 0
 
     def fraction_with(self, tokens: float) -> float:
         """The fraction of the documents that holds about so many tokens, and some dozens of documents."""

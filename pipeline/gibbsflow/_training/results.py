@@ -5,6 +5,7 @@ import pyarrow as pa
 from upath import UPath
 
 from gibbsflow._inference.scorer import Scorer
+from gibbsflow._priors.covariates import Covariates
 from gibbsflow._steering.identity import digest_of, named_fingerprint, unnamed_fingerprint
 from gibbsflow._steering.origin import Origin
 from gibbsflow._store.cells import write_cells
@@ -42,6 +43,8 @@ def write_topics(
         "moved": origin.distances_moved(cells, size) if origin else pa.nulls(size, pa.float64()),
     }
     write_table(folder / "topics.parquet", pa.table(topics))
+    if isinstance(scorer.source, Covariates):
+        write_table(folder / "coefficients.parquet", scorer.source.coefficients(priors.weights))
     return digest
 
 
@@ -78,4 +81,5 @@ def write_manifest(
         iterations=final.iteration,
         priors=StoredPriors.of(final.priors),
         assignments=list(final.files),
+        source=source.stored if (source := job.recipe.source) else None,
     ).write(folder)

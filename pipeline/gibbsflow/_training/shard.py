@@ -24,7 +24,7 @@ class Delta(NamedTuple):
 
     changes: Changes
     evidence: np.ndarray | None = None
-    """In the steps that learn the priors, histograms of the documents' topic counts."""
+    """In the steps that learn the priors, what the documents' topic counts say about them."""
 
 
 class Shard:
@@ -61,7 +61,8 @@ class Shard:
         delta = self.delta(step)
         with self._busy():
             if wave == 0 and self.recipe.learns_after(iteration):
-                delta = delta._replace(evidence=gather_evidence(self.recipe, self.documents, iteration))
+                link = self.table.rows.link
+                delta = delta._replace(evidence=gather_evidence(self.recipe, self.documents, link, iteration))
             key = sweep_key(self.recipe.seed, iteration + 1)
             self.device.sample(self._waves[wave], self.table.rows, key, delta.changes)
             self.device.wait()
@@ -72,9 +73,7 @@ class Shard:
         with self._busy():
             self.table.merge(total.changes)
             if total.evidence is not None:
-                topic_totals = self.device.get(self.table.totals)
-                learned = learn(self.priors, total.evidence, self.table.cells(), topic_totals)
-                self._take_priors(self.recipe.partial.anchored(learned) if self.recipe.partial else learned)
+                self._take_priors(learn(self.recipe, self.priors, total.evidence, self.table))
             self.table.build(self._priors_of_draws)
 
     def delta(self, step: int) -> Delta:

@@ -7,6 +7,8 @@ from distributed import secede
 from upath import UPath
 
 from gibbsflow._inference.scorer import Scorer
+from gibbsflow._priors.labels import Labels
+from gibbsflow._priors.source import features_of
 from gibbsflow._store.corpus import Part, read_part
 from gibbsflow._store.manifests import AssignmentsFile
 from gibbsflow._store.mixtures import write_rows
@@ -16,7 +18,7 @@ from gibbsflow._training.loading import Loaded, save_assignments
 from gibbsflow._training.loop import Exchange, alone, iterate
 from gibbsflow._training.monitor import Monitor, Report
 from gibbsflow._training.nccl_exchange import CollectiveExchange
-from gibbsflow._training.recipe import Recipe
+from gibbsflow._training.recipe import Recipe, held_out_draws
 from gibbsflow._training.shard import COUNTING, PENDING, Delta, Shard
 from gibbsflow_kernels.collective import Communicator
 from gibbsflow_kernels.priors import Priors
@@ -34,6 +36,10 @@ class Trainer(NamedTuple):
 
 def count_words(loaded: Loaded) -> np.ndarray:
     return loaded.documents.word_counts
+
+
+def count_assumed(loaded: Loaded) -> int:
+    return loaded.documents.assumed
 
 
 def sum_words(*counts: np.ndarray) -> np.ndarray:
@@ -96,8 +102,13 @@ def save(trainer: Trainer, folder: UPath) -> tuple[Priors, list[AssignmentsFile]
 
 
 def finish(trainer: Trainer, names: list[str | None]) -> Scorer:
-    return Scorer(trainer.shard.finish(), names)
+    return Scorer(trainer.shard.finish(), names, trainer.shard.recipe.source)
 
 
-def write_mixtures(scorer: Scorer, part: Part, folder: UPath) -> None:
-    write_rows(folder / "document_topics" / part.path.name, scorer.rows(read_part(part), part.path))
+def write_mixtures(scorer: Scorer, part: Part, folder: UPath, held_out: float, seed: int) -> None:
+    """Documents keep to their labels here, unless they are held out: those show what the model predicts."""
+    documents = read_part(part)
+    features = features_of(scorer.source, documents).values
+    if isinstance(scorer.source, Labels):
+        features[held_out_draws(part.first + np.arange(part.documents), seed) < held_out] = -1
+    write_rows(folder / "document_topics" / part.path.name, scorer.rows(documents, part.path, features))

@@ -64,12 +64,16 @@ class Team:
         for share in self._shares:
             graph.add(share.rank, load, recipe, job.sampled, share, state, job.origin, keep=_DOCUMENTS)
         word_counts = graph.add(0, tasks.sum_words, *graph.add_each(tasks.count_words, _DOCUMENTS))
+        assumed = graph.add_each(tasks.count_assumed, _DOCUMENTS) if recipe.source else []
         communicator = _COMMUNICATOR if self.exchange == "nccl" else None
         for share in self._shares:
             arguments = share, recipe, _DOCUMENTS, word_counts, state.priors, job.score_all
             graph.add(share.rank, tasks.begin, *arguments, communicator, keep=_TRAINER)
         # Waiting here means that no rank starts to exchange while another has yet to load.
-        tokens = int(graph.compute([word_counts])[0].sum())
+        summed, *assumed_counts = graph.compute([word_counts, *assumed])
+        tokens = int(summed.sum())
+        if recipe.source:
+            recipe.source.warn(sum(assumed_counts))
         if not tokens:
             raise InputError("--held-out left no document to train on. Lower it, or add documents.")
 
@@ -131,5 +135,6 @@ class Team:
         written = [graph.add(0, write_topics, *arguments, in_turn=False)]
         for number, part in enumerate(job.unpublished, 1):
             rank = number % len(self.workers)
-            written.append(graph.add(rank, tasks.write_mixtures, _SCORER, part, folder, in_turn=False))
+            call = _SCORER, part, folder, job.recipe.held_out, job.recipe.seed
+            written.append(graph.add(rank, tasks.write_mixtures, *call, in_turn=False))
         return graph.compute(written)[0]
