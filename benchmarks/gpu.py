@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -21,6 +22,7 @@ from unittest import mock
 
 import click
 import numpy as np
+import pyarrow.parquet as pq
 from distributed import Client
 
 import gibbsflow as gf
@@ -29,7 +31,7 @@ from gibbsflow._cluster.connect import connect
 from gibbsflow._cluster.survey import survey
 from gibbsflow._inference.scorer import Scorer
 from gibbsflow._settings.machine import Machine
-from gibbsflow._training import recipe
+from gibbsflow._training import capacity, recipe
 from gibbsflow._training.choice import form_team
 from gibbsflow._training.job import plan
 
@@ -121,6 +123,23 @@ def defaults(bench: Bench) -> None:
     bench.record.add("learned priors", **figures, perplexity=perplexity(model, bench.test))
 
 
+def covariates(bench: Bench) -> None:
+    """Twenty numbers for each passage, beside plain LDA with learned and with fixed priors."""
+    names, folder = [f"x{number}" for number in range(20)], bench.folder / "covariates" / "corpus"
+    shutil.copytree(bench.once, folder)
+    rng = np.random.default_rng(0)
+    for path in sorted((folder / "documents").iterdir()):
+        table = pq.read_table(path)
+        for name in names:
+            table = table.append_column(name, [rng.normal(size=len(table))])
+        pq.write_table(table, path)
+    corpus, learned = repeat(folder, 5), {"alpha": None, "fixed_priors": False}
+    bench.train(corpus, 128, iterations=21, covariates=" + ".join(names), **learned)  # It compiles.
+    bench.measure("plain, fixed", corpus, 128)
+    bench.measure("plain, learned", corpus, 128, **learned)
+    bench.measure("covariates", corpus, 128, covariates=" + ".join(names), **learned)
+
+
 def shapes(bench: Bench) -> None:
     """The same tokens, cut into ten-word posts, and then with three million-token books among those."""
     words = np.tile(bench.passages.words, 5)
@@ -152,9 +171,31 @@ def billions(bench: Bench) -> None:
     corpus, sweeps = repeat(bench.once, 151), min(bench.sweeps, 50)
     resident = bench.measure("billions", corpus, 1024, iterations=sweeps).word_topic
     cap = gf.Corpus(corpus).tokens * 6 // 4
-    streamed = bench.measure("streamed", corpus, 1024, iterations=sweeps, gpu_memory=cap).word_topic
-    same = (resident != streamed).nnz == 0
-    bench.record.add("streamed", cap_bytes=cap, counted=int(streamed.sum()), same_model=same)
+    capped = bench.measure("streamed", corpus, 1024, iterations=sweeps, gpu_memory=cap).word_topic
+    same = (resident != capped).nnz == 0
+    bench.record.add("streamed", cap_bytes=cap, counted=int(capped.sum()), same_model=same)
+
+
+def streamed(bench: Bench) -> None:
+    """300 M tokens, of which a cap leaves most in host memory, beside the time that the bus needs for those."""
+    import cupy
+    import cupyx
+
+    corpus, sweeps = repeat(bench.once, 15), min(bench.sweeps, 50)
+    resident = bench.train(corpus, 1024, iterations=sweeps)[1]
+    with mock.patch.object(capacity.logger, "info") as told:
+        figures = bench.train(corpus, 1024, iterations=sweeps, gpu_memory="1GB")[1]
+    share = next(call.args[1] for call in told.call_args_list if "Streaming" in call.args[0]) / 100
+
+    source, target = cupyx.zeros_pinned(1 << 30, np.uint8), cupy.empty(1 << 30, np.uint8)
+    bytes_a_second = source.nbytes / min(timeit.repeat(lambda: target.set(source), number=1))
+    bench.record.add(
+        "streamed",
+        share=share,
+        seconds=figures["training_seconds"],
+        resident_seconds=resident["training_seconds"],
+        bus_seconds=6 * share * figures["tokens"] * sweeps / bytes_a_second,
+    )
 
 
 def sharing(bench: Bench) -> None:
@@ -209,6 +250,8 @@ CASES: dict[str, Callable[[Bench], None]] = {
         late,
         command,
         defaults,
+        covariates,
+        streamed,
         shapes,
         vocabulary,
         growth,

@@ -123,3 +123,13 @@ def test_deltas_add_up_like_matrices(seed, terms, size):
     total = sum_cells(deltas, size)
     assert np.array_equal(dense(total, size), matrices.sum(0))
     assert total.counts.all()
+
+
+def test_a_tally_puts_each_cell_under_the_first_bound_that_reaches_it(device):
+    lengths = [900] * 20
+    table = Chain(device, lengths, zipf_words(lengths, 300), 300, Priors(np.ones(40), 0.1)).table
+    bounds = np.array([0, 1, 2, 5, 30, 2**31 - 1], np.int32)
+    expected = np.bincount(np.searchsorted(bounds, table.cells().counts), minlength=len(bounds))
+    assert expected[1:].all() and np.array_equal(
+        device.get(device.tally(table.counts, device.put(bounds))), expected
+    )
