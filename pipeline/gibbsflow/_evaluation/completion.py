@@ -1,5 +1,7 @@
 """Scoring documents by completion: half of each fits its mixture, and the other half is predicted."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from gibbsflow._inference.scorer import Scorer, cut_pieces
@@ -20,14 +22,10 @@ def complete(
     total = np.zeros(2, np.int64)
     if numbers is None:
         numbers = np.diff(offsets(words)[starts]) + lengths
-    cuts = cut_pieces(starts)
-    for begin, end in zip(cuts, cuts[1:], strict=False):
+    for begin, end in pairwise(cut_pieces(starts)):
+        some, tokens = slice(begin, end), slice(starts[begin], starts[end])
+        # Halving takes the host far longer than scoring takes a GPU, so it does not hold the lock.
+        halves = Completion(table.device, lengths[some], words[tokens], numbers[some], features[some])
         with scorer.device_lock:
-            some = (
-                lengths[begin:end],
-                words[starts[begin] : starts[end]],
-                numbers[begin:end],
-                features[begin:end],
-            )
-            total += Completion(table.device, *some).score(table)
+            total += halves.score(table)
     return total
