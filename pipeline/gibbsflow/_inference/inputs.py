@@ -13,7 +13,8 @@ from upath import UPath
 from gibbsflow._errors import InputError
 from gibbsflow._preparing.encode import Encoder
 from gibbsflow._preparing.encode_partitions import encoded_partitions
-from gibbsflow._priors.stored import for_new_documents, source_of
+from gibbsflow._preparing.network import are_alike
+from gibbsflow._priors.stored import embedder_of, for_new_documents, source_of
 from gibbsflow._settings.reading import Reading
 from gibbsflow._sources import Input, open_input
 from gibbsflow._store.corpus import Part, StoredCorpus, read_part
@@ -37,7 +38,8 @@ class NewDocuments(NamedTuple):
     def pieces(self, model: StoredModel, client: Client) -> list[EncodedPartition]:
         if self.corpus is not None:
             return [partial(read_piece, part) for part in self.corpus.parts]
-        return encoded_partitions(self.input, model.folder, model.manifest.text, self.reading, client)
+        texts = embedder_of(model) is not None
+        return encoded_partitions(self.input, model.folder, model.manifest.text, self.reading, client, texts)
 
 
 def open_documents(model: StoredModel, source: Any, reading: Reading) -> NewDocuments:
@@ -51,6 +53,7 @@ def open_documents(model: StoredModel, source: Any, reading: Reading) -> NewDocu
     corpora = [StoredCorpus.open(path.parent) for path in named if path.name == "corpus.json"]
     for corpus in corpora:
         _check_vocabulary(model, corpus)
+        _check_embedder(model, corpus)
     as_it_is = len(corpora) == 1 and as_given
     return NewDocuments(reading, given, corpora[0] if as_it_is else None)
 
@@ -62,6 +65,8 @@ def prior_columns(model: StoredModel) -> list[str]:
 
 
 def with_prior_columns(model: StoredModel, reading: Reading) -> Reading:
+    if embedder_of(model):  # The scorer computes that column.
+        return reading
     wanted = [name for name in prior_columns(model) if name not in ("id", *reading.keep_column)]
     return reading.model_copy(update={"keep_column": (*reading.keep_column, *wanted)}) if wanted else reading
 
@@ -89,4 +94,12 @@ def _check_vocabulary(model: StoredModel, corpus: StoredCorpus) -> None:
         raise InputError(
             f"The corpus {corpus.path} was built on another vocabulary than the model {model.path}. "
             "Give its raw documents instead: they are treated as the model's own were."
+        )
+
+
+def _check_embedder(model: StoredModel, corpus: StoredCorpus) -> None:
+    if (embedder := embedder_of(model)) and not are_alike(embedder, corpus.manifest.embedder):
+        raise InputError(
+            f"The corpus {corpus.path} lacks the vectors of {embedder.model}, which the model {model.path} "
+            "was trained with. Give its raw documents instead."
         )

@@ -11,10 +11,11 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from gibbsflow._errors import InputError
+from gibbsflow._preparing.network import LazyNetwork, computed_columns
 from gibbsflow._priors.embeddings import Embeddings
 from gibbsflow._priors.labels import Labels
 from gibbsflow._priors.source import Features, Source, features_of
-from gibbsflow._priors.stored import for_new_documents, source_of
+from gibbsflow._priors.stored import embedder_of, for_new_documents, source_of
 from gibbsflow._store.corpus import unpack_words
 from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.device import Device, open_device
@@ -43,20 +44,29 @@ def device_for(kind: str, threads: int, topics: int) -> Device:
 
 
 class Scorer:
-    def __init__(self, table: Table, names: Sequence[str | None], source: Source | None = None) -> None:
-        self.table, self.source = table, source
+    def __init__(
+        self,
+        table: Table,
+        names: Sequence[str | None],
+        source: Source | None = None,
+        network: LazyNetwork | None = None,
+    ) -> None:
+        self.table, self.source, self._network = table, source, network
         self._names = pa.array(names, pa.string()) if any(names) else None
         # One piece keeps the whole device busy, so a second at once would only take more memory.
         self.device_lock = threading.Lock()
 
     @classmethod
     def of(cls, model: StoredModel, device: str, threads: int | None = None) -> "Scorer":
-        opened = device_for(device, threads or os.cpu_count() or 1, model.manifest.topics)
-        table = Table(opened, model.cells(), model.priors)
-        return cls(table, model.names, source_of(model))
+        threads = threads or os.cpu_count() or 1
+        table = Table(device_for(device, threads, model.manifest.topics), model.cells(), model.priors)
+        network = LazyNetwork(embedder, device, threads) if (embedder := embedder_of(model)) else None
+        return cls(table, model.names, source_of(model), network)
 
     def features(self, documents: pa.Table) -> Features:
         """Those of new documents."""
+        if self._network:
+            documents = self._network.with_vectors(documents)
         return features_of(for_new_documents(self.source), documents)
 
     def _mixtures(self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray) -> Cells:
@@ -114,5 +124,6 @@ class Scorer:
         if isinstance(self.source, Labels):
             columns["predicted_label"] = self.source.predicted(weights)
         vectors = [self.source.stored.column] if isinstance(self.source, Embeddings) else []
-        carried = documents.drop_columns(["id", "words", *vectors])
+        left_out = {"id", "words", *vectors, *computed_columns(documents.schema)}
+        carried = documents.select([name for name in documents.column_names if name not in left_out])
         return pa.table(columns | dict(zip(carried.column_names, carried.columns, strict=True)))

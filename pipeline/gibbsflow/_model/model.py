@@ -187,9 +187,11 @@ class Model:
     @cached_property
     def _encoder(self) -> "Encoder":
         from gibbsflow._preparing.encode import Encoder
+        from gibbsflow._priors.stored import embedder_of
 
         with self._stored.reading(names=False):
-            return Encoder(self._stored.folder, self._stored.manifest.text)
+            texts = embedder_of(self._stored) is not None
+            return Encoder(self._stored.folder, self._stored.manifest.text, texts)
 
     @cached_property
     def _scorer(self) -> "Scorer":

@@ -17,7 +17,7 @@ from gibbsflow._nightly.continuation import Continuation
 from gibbsflow._nightly.replay import TakenOut, choose_replay, take_out
 from gibbsflow._nightly.themes import find_themes
 from gibbsflow._nightly.window import apply_window, day_of, is_due
-from gibbsflow._priors.stored import source_of
+from gibbsflow._priors.stored import source_to_train
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.nightly import Nightly
 from gibbsflow._settings.training import Resources, Training
@@ -174,7 +174,7 @@ class _Night:
 
         alpha = np.append(before.priors.alpha, [np.median(before.priors.alpha)] * len(themes))
         priors = Priors(alpha, before.priors.beta)
-        if source := source_of(before):
+        if source := source_to_train(before, self.corpus):
             weights = source.first_weights(alpha)
             weights[:, : before.size] = before.priors.weights
             priors = source.with_weights(priors, weights)

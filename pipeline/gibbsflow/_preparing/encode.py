@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from gibbsflow._errors import InputError
+from gibbsflow._preparing.batch import TEXT
 from gibbsflow._preparing.column_types import conform
 from gibbsflow._preparing.treatment import Treatment
 from gibbsflow._readers.columns import unpack
@@ -40,10 +41,12 @@ class Contents(NamedTuple):
 class Encoder:
     """`folder` is a corpus or a model, and `text_settings` its manifest's `text`.
 
-    Tables have `id`, `words`, `unknown` and any kept columns. Stop words do not count as unknown.
+    Tables have `id`, `words`, `unknown` and any kept columns. Stop words do not count as unknown. With
+    `texts`, those of raw text have TEXT too, for a vector to be computed from.
     """
 
-    def __init__(self, folder: UPath, text_settings: TextSettings) -> None:
+    def __init__(self, folder: UPath, text_settings: TextSettings, texts: bool = False) -> None:
+        self._texts = texts
         self._word_ids, self._named = text_settings.word_ids, text_settings.named
         self._treatment = Treatment.load(folder / "text", text_settings)
         self._keys = read_table(folder / "text" / "keys.parquet")["key"].combine_chunks()
@@ -154,7 +157,9 @@ class Encoder:
         known = batch.renumber(numbers)
         if contents.counted and names is not None:  # The order of the columns must not change a mixture.
             known = known.sorted()
-        return {"words": known.lists(), "unknown": np.diff(batch.offsets - known.offsets).astype(np.int32)}
+        unknown = np.diff(batch.offsets - known.offsets).astype(np.int32)
+        texts = {TEXT: content} if self._texts and kind == "text" else {}
+        return {"words": known.lists(), "unknown": unknown, **texts}
 
     def _look_up(self, keys: pa.Array) -> pa.Array:
         """Arrow hashes the whole vocabulary at each call, which only a large batch repays."""

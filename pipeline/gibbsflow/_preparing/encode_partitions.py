@@ -25,6 +25,7 @@ def encoded_partitions(
     text_settings: TextSettings,
     reading: Reading,
     client: Client | None = None,
+    texts: bool = False,
 ) -> list[Callable[[], pa.Table]]:
     """Picklable pieces, none empty, that give `Encoder`'s table for an input that it has checked.
 
@@ -39,7 +40,7 @@ def encoded_partitions(
     for partition, (rows, _) in zip(partitions, surveys, strict=True):
         if rows:
             details = (Contents.of(given, reading), first, types)
-            pieces.append(partial(_encode_partition, folder, text_settings, partition, details))
+            pieces.append(partial(_encode_partition, folder, text_settings, texts, partition, details))
         first += rows
     if not pieces:
         raise InputError("The input holds no documents.")
@@ -57,6 +58,6 @@ def survey_partition(
 
 
 def _encode_partition(
-    folder: UPath, text_settings: TextSettings, partition: Partition, details: tuple[Any, ...]
+    folder: UPath, text_settings: TextSettings, texts: bool, partition: Partition, details: tuple[Any, ...]
 ) -> pa.Table:
-    return Encoder(folder, text_settings).encode_tables(partition(), *details)
+    return Encoder(folder, text_settings, texts).encode_tables(partition(), *details)

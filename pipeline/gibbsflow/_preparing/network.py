@@ -5,6 +5,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from gibbsflow._errors import InputError
 from gibbsflow._locations import locate
 from gibbsflow._outages import is_folder
+from gibbsflow._preparing.batch import TEXT
 from gibbsflow._store.manifests import Embedder
 
 EMBEDDING = "embedding"
@@ -72,6 +74,40 @@ class Network:
             vectors = self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
             torch.cuda.empty_cache()  # The sampler needs that memory next.
         return vectors
+
+
+class LazyNetwork:
+    """A stored embedder for new documents. It is loaded only when some come as raw text."""
+
+    def __init__(self, embedder: Embedder, device: str, threads: int) -> None:
+        self._embedder = embedder
+        self._load = cache(partial(Network.stored, embedder, device, threads))
+        self._loading = threading.Lock()
+
+    def with_vectors(self, documents: pa.Table) -> pa.Table:
+        """The table with EMBEDDING. Only documents that come without their text may bring their own."""
+        has_texts, has_vectors = (name in documents.column_names for name in (TEXT, EMBEDDING))
+        if has_texts and has_vectors:
+            raise InputError(
+                f"Cannot keep a column named {EMBEDDING!r} (--keep-column): the model computes its own."
+            )
+        if has_vectors:
+            return documents
+        if not len(documents):
+            return documents.append_column(EMBEDDING, pa.nulls(0))
+        if not has_texts:
+            raise InputError(
+                f"The model was trained with --embed {self._embedder.model}, so it needs raw text. For "
+                f"tokens or counts, give that model's vectors with --keep-column {EMBEDDING}."
+            )
+        with self._loading:
+            network = self._load()
+        return documents.append_column(EMBEDDING, network.vectors(documents[TEXT]))
+
+
+def computed_columns(schema: pa.Schema) -> list[str]:
+    """Those that --embed added. A kept column is never a list of fixed size, whatever its name."""
+    return [each.name for each in schema if each.name == TEXT or pa.types.is_fixed_size_list(each.type)]
 
 
 def are_alike(one: Embedder | None, other: Embedder | None) -> bool:

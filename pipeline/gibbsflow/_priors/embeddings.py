@@ -1,6 +1,6 @@
-"""`--embedding-column`: a document's alpha is a softmax of its vector's cosines to the topics' centroids."""
+"""`--embedding-column`: a document's alpha is a softmax of its vector's nearness to the topics' centroids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +9,20 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from gibbsflow._errors import InputError
+from gibbsflow._priors.discriminant import discriminants, precision_of
 from gibbsflow._priors.kmeans import as_whole_numbers, unit_rows
 from gibbsflow._priors.source import Features, LearnedSource, Sample, column_sums
-from gibbsflow._store.manifests import StoredEmbeddings
+from gibbsflow._store.manifests import Embedder, StoredEmbeddings
 from gibbsflow_kernels.device import Device, pack
 from gibbsflow_kernels.layout import SOFTMAX, Link, offsets
-from gibbsflow_kernels.priors import Priors
 
-_TEMPERATURE = 0.03
+STRENGTH = 4.0
+"""The sum of a document's alpha by default: its vector weighs as much as so many of its tokens."""
+
+SAMPLED_DOCUMENTS = 30_000
+"""So many give the vectors' mean and covariance, and the first centroids."""
+
+_TEMPERATURE = 0.4  # in standard deviations of a topic's score
 _SHARE_UNITS = 1 << 10
 
 
@@ -57,15 +63,22 @@ class Embeddings(LearnedSource):
     sampled_tokens = 1 << 20
 
     stored: StoredEmbeddings
+    precision: np.ndarray | None = field(default=None, compare=False)
+    """That of the vectors. Only learning needs it, so it is not stored."""
 
     @classmethod
-    def fit(cls, name: str, sample: pa.Table, model: str | None) -> Self:
+    def fit(cls, name: str, sample: pa.Table, embedder: Embedder | None) -> Self:
         vectors = vectors_in(sample, name)
         vectors = vectors[vectors.any(axis=1)]
         if not len(vectors):
             raise InputError(f"Column {name!r} (--embedding-column) has no vectors. Fill it, or use --embed.")
         centre = column_sums(vectors) / len(vectors)
-        return cls(StoredEmbeddings(column=name, model=model, centre=centre.tolist()))
+        return cls(StoredEmbeddings(column=name, embedder=embedder, centre=centre.tolist())).measured(sample)
+
+    def measured(self, sample: pa.Table) -> Self:
+        """The source with the precision of these documents' vectors, and so able to learn."""
+        vectors, is_missing = self.features(sample)
+        return replace(self, precision=precision_of(vectors[~is_missing]))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -81,9 +94,10 @@ class Embeddings(LearnedSource):
     def first_weights(self, alpha: np.ndarray) -> np.ndarray:
         return np.zeros((len(self.stored.centre), len(alpha)))
 
-    def with_weights(self, priors: Priors, weights: np.ndarray) -> Priors:
-        """Only the direction of a column counts: it is the topic's centroid."""
-        return super().with_weights(priors, unit_rows(weights.T).T / _TEMPERATURE)
+    def weights_for(self, centroids: np.ndarray) -> np.ndarray:
+        """Only the direction of a centroid counts. One of zeros gives weights of zero."""
+        assert self.precision is not None
+        return discriminants(centroids, self.precision) / _TEMPERATURE
 
     def evidence(self, device: Device, link: Link, sample: Sample) -> np.ndarray:
         """For each topic, the sum of the documents' vectors, each weighted by the topic's share of it."""
@@ -101,4 +115,4 @@ class Embeddings(LearnedSource):
 
     def learned(self, weights: np.ndarray, evidence: np.ndarray) -> np.ndarray:
         """A topic that the sample lacks keeps its centroid."""
-        return np.where(evidence.any(axis=1), unit_rows(evidence).T / _TEMPERATURE, weights)
+        return np.where(evidence.any(axis=1), self.weights_for(evidence), weights)

@@ -265,8 +265,8 @@ class StoredLabels(_Fields):
 
 class StoredEmbeddings(_Fields):
     column: str
-    model: str | None
-    """The model that computed the vectors, if --embed did."""
+    embedder: Embedder | None
+    """What computed the vectors, if --embed did."""
     centre: list[float]
     """The mean of the vectors, each at length 1."""
 

@@ -10,6 +10,7 @@ from upath import UPath
 from gibbsflow._errors import InputError
 from gibbsflow._locations import locate
 from gibbsflow._logs import logger
+from gibbsflow._priors.embeddings import STRENGTH
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.training import Resources, Training
 from gibbsflow._steering.identity import overrides_beta, run_identity
@@ -220,7 +221,7 @@ def _with_topics_of(earlier: StoredModel, training: Training) -> Training:
 
 def first_priors(training: Training, earlier: StoredModel | None = None) -> Priors:
     """An earlier model's priors carry on, unless others are given."""
-    usual = 1 / training.topics if training.embedding_column else min(5 / training.topics, 0.1)
+    usual = STRENGTH / training.topics if training.embedding_column else min(5 / training.topics, 0.1)
     alpha = np.full(training.topics, training.alpha or usual)
     if earlier is None:
         return Priors(alpha, training.beta)

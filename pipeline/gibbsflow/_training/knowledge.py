@@ -5,23 +5,22 @@ from scipy.sparse import csr_array
 
 from gibbsflow._errors import InputError
 from gibbsflow._formulas.formula import parse
+from gibbsflow._preparing.network import EMBEDDING, are_alike
 from gibbsflow._priors.covariates import Covariates
-from gibbsflow._priors.embeddings import Embeddings
+from gibbsflow._priors.embeddings import SAMPLED_DOCUMENTS, Embeddings
 from gibbsflow._priors.kmeans import k_means
 from gibbsflow._priors.labels import Labels, find_labels
 from gibbsflow._priors.source import Source
-from gibbsflow._priors.stored import source_of
+from gibbsflow._priors.stored import source_of, source_to_train
 from gibbsflow._readers.columns import loosely
 from gibbsflow._settings.training import SOURCE_SETTINGS, Training
 from gibbsflow._store.cells import as_matrix
 from gibbsflow._store.corpus import StoredCorpus, unpack_words
 from gibbsflow._store.files import kept_columns
-from gibbsflow._store.manifests import StoredLabels
+from gibbsflow._store.manifests import Embedder, StoredEmbeddings, StoredLabels
 from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.layout import Cells, offsets, sweep_key
 from gibbsflow_kernels.priors import Priors
-
-_CLUSTERED_DOCUMENTS = 30_000
 
 
 def wanted_columns(training: Training) -> list[tuple[str, str]]:
@@ -36,15 +35,16 @@ def with_implied_source(training: Training, corpus: StoredCorpus, earlier: Store
     if training.model_fields_set.isdisjoint(SOURCE_SETTINGS):
         if earlier and (source := source_of(earlier)):
             training = training.model_copy(update={source.setting: earlier.manifest.settings[source.setting]})
-        elif EMBEDDED(corpus):
-            training = training.model_copy(update={"embedding_column": "embedding"})
+        elif corpus.manifest.embedder:
+            training = training.model_copy(update={"embedding_column": EMBEDDING})
     for setting, name in wanted_columns(training):
         _kept_name(corpus, name, Training.flags(setting)[-1])
     return training
 
 
-def EMBEDDED(corpus: StoredCorpus) -> str | None:
-    return None
+def _embedder(corpus: StoredCorpus, column: str) -> Embedder | None:
+    """A corpus from --embed may have a column of the user's own vectors too."""
+    return corpus.manifest.embedder if column == EMBEDDING else None
 
 
 def _kept_name(corpus: StoredCorpus, name: str, flag: str) -> str:
@@ -96,7 +96,7 @@ def first_source(
     source: Source
     if labels:
         source = labels
-    elif earlier and (inherited := source_of(earlier)) and _asks_for(training, corpus, earlier, inherited):
+    elif earlier and _asks_for(training, corpus, earlier) and (inherited := source_to_train(earlier, corpus)):
         return inherited, inherited.with_weights(priors, earlier.priors.weights)
     elif training.covariates:
         source = Covariates.fit(training.covariates, corpus, training.topics)
@@ -107,8 +107,14 @@ def first_source(
     return source, source.with_weights(priors, source.first_weights(priors.alpha))
 
 
-def _asks_for(training: Training, corpus: StoredCorpus, earlier: StoredModel, source: Source) -> bool:
-    if isinstance(source, Embeddings) and source.stored.model != EMBEDDED(corpus):
+def _asks_for(training: Training, corpus: StoredCorpus, earlier: StoredModel) -> bool:
+    """Whether the job asks for the earlier model's source. Another model's vectors are another source."""
+    source, stored = source_of(earlier), earlier.manifest.source
+    if source is None:
+        return False
+    if isinstance(stored, StoredEmbeddings) and not are_alike(
+        stored.embedder, _embedder(corpus, stored.column)
+    ):
         return False
     return getattr(training, source.setting) == earlier.manifest.settings[source.setting]
 
@@ -121,8 +127,8 @@ def _clustered(
     An earlier model's topics have none until they are first learned.
     """
     column = _kept_name(corpus, str(training.embedding_column), "--embedding-column")
-    sample = corpus.spread_rows(_CLUSTERED_DOCUMENTS, ["id", "words", column])
-    source = Embeddings.fit(column, sample, EMBEDDED(corpus))
+    sample = corpus.spread_rows(SAMPLED_DOCUMENTS, ["id", "words", column])
+    source = Embeddings.fit(column, sample, _embedder(corpus, column))
     centroids = source.first_weights(priors.alpha).T
     if is_fresh:
         vectors, is_missing = source.features(sample)
@@ -131,4 +137,4 @@ def _clustered(
             counts = csr_array((np.ones(len(words)), words, offsets(lengths)), (len(sample), corpus.words))
             centroids = (counts @ as_matrix(seeds, training.topics) > 0).T @ vectors.astype(np.float64)
         centroids = k_means(vectors[~is_missing], centroids, sweep_key(training.seed, 0))
-    return source, source.with_weights(priors, centroids.T)
+    return source, source.with_weights(priors, source.weights_for(centroids))
