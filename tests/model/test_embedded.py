@@ -79,15 +79,15 @@ def test_nights_and_a_model_that_has_changed(client, minilm_folder, tmp_path):
     network = shutil.copytree(minilm_folder, tmp_path / "network")
 
     def night(number, **settings):
-        source = write_texts(tmp_path / "in" / f"{number}.jsonl", 24).parent
+        source = write_texts(tmp_path / "in" / f"{number}.jsonl", 12 * (number + 1)).parent
         return gf.run(source, tmp_path / "job", incremental=True, client=client, **JOB, **settings)
 
     night(1, embed=network)
     model = night(2)
     top = rows_of(model)["top_topic"].to_pylist()
-    assert top == [top[0], 1 - top[0]] * 24
+    assert top == [top[0], 1 - top[0]] * 30
     vectors = np.array(pq.read_table(tmp_path / "job/corpus/documents")["embedding"].to_pylist())
-    np.testing.assert_allclose(vectors[24:], vectors[:24], atol=1e-5)
+    np.testing.assert_allclose(vectors[24:48], vectors[:24], atol=1e-5)
 
     pooling = network / "1_Pooling" / "config.json"
     pooling.write_text(json.dumps(json.loads(pooling.read_text()) | {"pooling_mode": "cls"}))
