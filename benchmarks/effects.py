@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+import dask
 import numpy as np
 import pyarrow as pa
 from distributed import Client
@@ -25,11 +26,14 @@ from scipy.optimize import linear_sum_assignment
 
 import gibbsflow as gf
 from common import SHARED, Record
-from gibbsflow._cluster.connect import connect
-from gibbsflow._settings.machine import Machine
 
 TOPICS, WORDS, DOCUMENTS, CLUSTERS = 5, 300, 800, 24
 MEANS = np.array([[0.2] * 5, [0.32] + [0.17] * 4])
+_QUIET = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+}
 
 
 class Case(NamedTuple):
@@ -118,7 +122,9 @@ def gadarian(seed: int, client: Client) -> dict[str, Any]:
 def main(cases: tuple[str, ...], corpora: int, output: str) -> None:
     logging.getLogger("gibbsflow").setLevel(logging.ERROR)
     record = Record(output)
-    with connect(Machine(device="cpu", workers=1)) as client:
+    # A worker in this process halves the cost of such small jobs.
+    local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with dask.config.set(_QUIET), Client(n_workers=1, threads_per_worker=1, **local) as client:
         for name in cases or [*CASES, "gadarian"]:
             if name == "gadarian":
                 for seed in range(5):
