@@ -40,6 +40,8 @@ class Case(NamedTuple):
     tokens: int
     in_prior: bool = True
     clustered: bool = False
+    iterations: int = 500
+    draws: int = 25
 
 
 CASES = {
@@ -71,11 +73,13 @@ def effects_of(case: Case, seed: int, client: Client) -> list[dict[str, Any]]:
     """The treatment's row for each planted topic."""
     topics, documents = planted(case, seed)
     unfiltered = {"min_df": 1, "max_df": 1.0, "stop_words": "none", "keep_column": ["treated", "group"]}
-    priors = {"covariates": "treated"} if case.in_prior else {}
+    training = {"topics": TOPICS, "iterations": case.iterations, "workers": 1}
+    training |= {"covariates": "treated"} if case.in_prior else {}
+    cluster = "group" if case.clustered else None
     with tempfile.TemporaryDirectory() as folder:
         corpus = gf.prepare(documents, Path(folder, "corpus"), client=client, **unfiltered)
-        model = gf.train(corpus, Path(folder, "model"), topics=TOPICS, client=client, **priors)
-        table = gf.effects(model, "treated", cluster="group" if case.clustered else None, client=client)
+        model = gf.train(corpus, Path(folder, "model"), client=client, **training)
+        table = gf.effects(model, "treated", cluster=cluster, draws=case.draws, client=client)
         words = [int(word[1:]) for word in model.vocabulary["word"].to_pylist()]
         found = model.word_topic.toarray()
     _, matches = linear_sum_assignment(

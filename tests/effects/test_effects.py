@@ -1,7 +1,9 @@
 """`effects` on trained models, from Python and the command line."""
 
 import json
+import runpy
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -81,6 +83,7 @@ def test_on_the_stored_mixtures_the_figures_are_those_of_statsmodels(model, effe
 def test_draws_find_the_effect_alike_on_any_workers_and_leave_the_model_alone(
     model, effects, caplog, monkeypatch
 ):
+    monkeypatch.setattr("gibbsflow._training.draws._SMALL_TOKENS", 0)  # A small corpus takes one worker.
     before = stamps(model.path.parent)
     found = effects(model, "treated")
     fruit = found.set_index(["topic", "term"]).loc[topic_of(model, "fruit"), "treated"]
@@ -90,6 +93,17 @@ def test_draws_find_the_effect_alike_on_any_workers_and_leave_the_model_alone(
     monkeypatch.setattr("gibbsflow._effects.effects._SUMS_AT_ONCE", 12)  # Two draws at a time.
     pd.testing.assert_frame_equal(effects(model, "treated", workers=2), found, rtol=1e-12)
     assert stamps(model.path.parent) == before
+
+
+def test_a_part_of_the_coverage_study(client, monkeypatch, caplog):
+    benchmarks = Path(__file__).parents[2] / "benchmarks"
+    monkeypatch.syspath_prepend(benchmarks)
+    study = runpy.run_path(str(benchmarks / "effects.py"))
+    found = study["coverage"](study["Case"](8, iterations=150, draws=5), 3, client)
+    assert found["covered_in_all_topics"] >= 13 / 15
+    assert abs(found["mean_estimate"] - 0.12) < 0.04
+    assert found["half_width"] < 0.07
+    assert "Effects shrink" not in caplog.text
 
 
 def test_workers_on_other_machines_put_their_draws_beside_the_model(model, effects, monkeypatch):
@@ -112,8 +126,10 @@ def test_effects_follow_merges_and_drops(model, effects, tmp_path):
     np.testing.assert_allclose(dropped.groupby("term").estimate.sum(), [1, 0], atol=1e-6)
 
 
-def test_held_out_documents_keep_their_mixtures(answers, client, effects, tmp_path):
-    model = train(answers, tmp_path, client, held_out=0.2, seed_words={"fruit": ["fruit1", "fruit2"]})
+def test_the_chain_keeps_its_labels_seeds_and_held_out_documents(answers, client, effects, tmp_path):
+    coded = answers.assign(arm=answers.text.str.count("army").map(lambda uses: "army" if uses > 11 else None))
+    steering = {"label_column": "arm", "seed_words": {"fruit": ["fruit1", "fruit2"]}}
+    model = train(coded, tmp_path, client, held_out=0.2, **steering)
     found = effects(model, "treated")
     np.testing.assert_allclose(found.groupby("term").estimate.sum(), [1, 0], atol=1e-6)
     np.testing.assert_allclose(found.estimate, effects(model, "treated", draws=0).estimate, atol=0.04)

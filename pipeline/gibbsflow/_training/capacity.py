@@ -10,7 +10,7 @@ from dask.utils import format_bytes
 from gibbsflow._cluster.survey import WorkerInfo, WorkerPool
 from gibbsflow._errors import InputError
 from gibbsflow._inference.scorer import BYTES_PER_TOKEN
-from gibbsflow._training.recipe import WAVES, Recipe
+from gibbsflow._training.recipe import Recipe
 from gibbsflow_kernels.batch import batch_bytes
 from gibbsflow_kernels.layout import MAX_WORD_COUNT, MOST_OWN_ALPHAS
 from gibbsflow_kernels.table import table_bytes
@@ -119,7 +119,7 @@ def quickest_iteration(recipe: Recipe) -> float:
 def _gpus_that_pay(recipe: Recipe, present: int, exchange: str) -> int:
     """The work is shared out and the exchange costs the same among any number, so all pay or one does."""
     alone = recipe.iterations * quickest_iteration(recipe)
-    exchanging = _START_SECONDS[exchange] + recipe.iterations * WAVES * _STEP_SECONDS[exchange]
+    exchanging = _START_SECONDS[exchange] + recipe.iterations * recipe.waves * _STEP_SECONDS[exchange]
     return present if alone / present + exchanging < alone else 1
 
 

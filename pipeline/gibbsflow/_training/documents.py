@@ -9,7 +9,7 @@ from gibbsflow._priors.source import Features, joined
 from gibbsflow._priors.stored import for_new_documents
 from gibbsflow._steering.seeds import follow_seeds
 from gibbsflow._store.corpus import emptied
-from gibbsflow._training.recipe import Recipe, held_out_draws, waves_of
+from gibbsflow._training.recipe import Recipe, held_out_draws
 from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.device import Device, fetched
 from gibbsflow_kernels.inference import Completion, fit, start
@@ -100,7 +100,7 @@ class Documents:
             words = [piece.words for piece in pieces]
             features = joined([piece.features.values for piece in pieces])
             self.assumed += sum(int(piece.features.assumed.sum()) for piece in pieces)
-            batch = Batch(device, lengths, words, numbers, waves_of(numbers, lengths), features)
+            batch = Batch(device, lengths, words, numbers, recipe.waves_of(numbers, lengths), features)
             self.slabs.append(Slab(pieces[0].first, batch))
             loaded_bytes += batch.nbytes
             if loaded_bytes > resident_bytes:

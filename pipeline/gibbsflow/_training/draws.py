@@ -4,6 +4,7 @@ import tempfile
 import uuid
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from distributed import Client
 from upath import UPath
@@ -12,6 +13,8 @@ from gibbsflow._cluster.partitions import map_partitions
 from gibbsflow._cluster.residents import Lost, close_abandoned_runs
 from gibbsflow._cluster.survey import check_paths, survey
 from gibbsflow._errors import InputError, RunError
+from gibbsflow._priors.labels import Labels
+from gibbsflow._priors.stored import source_of
 from gibbsflow._progress import progress
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.training import Resources, Training
@@ -20,13 +23,19 @@ from gibbsflow._store.corpus import Part, StoredCorpus, read_part_words
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.state import State, read_assignments
 from gibbsflow._store.swap import remove
+from gibbsflow._training.anchors import with_anchors
 from gibbsflow._training.choice import form_team
 from gibbsflow._training.history import History
 from gibbsflow._training.job import Job
 from gibbsflow._training.recipe import CHECK_EVERY, Recipe
 
-SPACING = CHECK_EVERY
-"""Iterations between draws. The priors are learned as often, so each draw has its own."""
+_SPACING = CHECK_EVERY
+"""Iterations between draws. The priors are learned at least as often, so each draw has its own."""
+
+# Training sees some counts late. In a small corpus of short documents, that makes the learned alpha too small
+# and effects some 7% too large. So there one worker goes on in finer waves, and first lets the priors settle.
+_SMALL_TOKENS = 1 << 20
+_FINE_WAVES, _FINE_LEARN_EVERY, _SETTLING = 16, 2, 50
 
 
 def draws_along_chain(
@@ -34,7 +43,12 @@ def draws_along_chain(
 ) -> Generator[list[State], None, None]:
     """Yield `count` states, so many `together`. Their files last until the next are asked for."""
     state, history = model.state, History(None)
-    job = _continuing(client, machine, model, corpus, state.iteration + count * SPACING)
+    is_small = corpus.tokens < _SMALL_TOKENS
+    first = state.iteration + (_SETTLING if is_small else 0)
+    job = _continuing(client, machine, model, corpus, first + count * _SPACING)
+    if is_small:
+        recipe = replace(job.recipe, waves=_FINE_WAVES, learn_every=_FINE_LEARN_EVERY)
+        job = replace(job, recipe=recipe, machine=machine.model_copy(update={"workers": 1}))
     close_abandoned_runs(client)
     pool = survey(client, machine, [model.path, corpus.path])
     try:
@@ -46,7 +60,7 @@ def draws_along_chain(
             tokens = team.start(state)
             draws: list[State] = []
             for number in range(1, count + 1):
-                for reports in team.iterate(team.iteration + SPACING, carry_on=lambda: True):
+                for reports in team.iterate(first + number * _SPACING, carry_on=lambda: True):
                     row = history.add(reports, tokens)
                     show(row["iteration"], row["tokens_per_second"], row["log_likelihood"])
                 draws.append(team.save(folder / str(len(draws))))
@@ -60,8 +74,10 @@ def draws_along_chain(
 def _continuing(client: Client, machine: Machine, model: StoredModel, corpus: StoredCorpus, last: int) -> Job:
     """The job that trains the model up to iteration `last`. It has nothing to publish."""
     training = Training.take(model.manifest.settings | {"topics": model.size, "iterations": last})
-    seeded, parts = seeded_topics(model), corpus.parts
+    seeded, source, parts = seeded_topics(model), source_of(model), corpus.parts
     seeds = seed_counts(corpus, seeds_by_topic(training.seed_words, seeded), model.size)
+    if isinstance(source, Labels):
+        seeds = with_anchors(seeds, source, corpus, training)
     if model.manifest.nights and model.manifest.nights.window:
         parts = map_partitions(client, mark_expired, [(part, corpus.words, model.state) for part in parts])
     return Job(
@@ -72,7 +88,7 @@ def _continuing(client: Client, machine: Machine, model: StoredModel, corpus: St
         training=training,
         resources=Resources.take({}),
         machine=machine,
-        recipe=Recipe.of(training, corpus.documents, corpus.tokens, corpus.words, seeds),
+        recipe=Recipe.of(training, corpus.documents, corpus.tokens, corpus.words, seeds, source),
         priors=model.priors,
         origin=None,
         names=model.names,

@@ -7,7 +7,6 @@ tasks. docs/sampler.md has a timeline of what each step sees.
 from collections import deque
 from collections.abc import Callable
 
-from gibbsflow._training.recipe import WAVES, steps_of
 from gibbsflow._training.shard import PENDING, Delta, Shard
 
 Total = Callable[[], Delta]
@@ -24,15 +23,16 @@ def alone(delta: Delta) -> Total:
 
 def iterate(shard: Shard, exchange: Exchange, iterations: range, record: Callable[[int], None]) -> None:
     """Go on from `iterations.start` finished iterations. `record` is told the number of each that ends."""
+    waves = shard.recipe.waves
     totals: deque[Total] = deque()
     if shard.recipe.lag:
         totals.append(alone(shard.delta(PENDING)))  # The last step's total has yet to be applied.
 
-    for step in steps_of(iterations):
+    for step in shard.recipe.steps_of(iterations):
         totals.append(exchange(shard.sample(step)))
         shard.apply(totals.popleft()())  # With a lag, this is the total of the step before.
-        if (step + 1) % WAVES == 0:
-            record((step + 1) // WAVES)
+        if (step + 1) % waves == 0:
+            record((step + 1) // waves)
 
     for late_total in totals:
         late_total()  # It stays in the shard, for the next call or for a checkpoint.

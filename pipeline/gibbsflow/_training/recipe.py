@@ -25,18 +25,6 @@ LEARN_FROM = 20
 """Before this iteration, the counts say little about the priors."""
 
 
-def waves_of(numbers: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The wave of each document. They alternate, except that very long ones are all in the first.
-
-    A wave lasts at least as long as its longest document, and this way only one wave has to.
-    """
-    return np.where(lengths < _BOOK_TOKENS, numbers % WAVES, 0)
-
-
-def steps_of(iterations: range) -> range:
-    return range(iterations.start * WAVES, iterations.stop * WAVES)
-
-
 def held_out_draws(numbers: np.ndarray, seed: int) -> np.ndarray:
     """A document is held out if its draw is below the fraction that --held-out gives."""
     return uniform(numbers, sweep_key(seed, 0))
@@ -81,6 +69,8 @@ class Recipe:
     source: Source | None = None
     """What gives each document a prior of its own."""
     partial: Partial | None = None
+    waves: int = WAVES
+    learn_every: int = CHECK_EVERY
 
     @classmethod
     def of(
@@ -109,7 +99,17 @@ class Recipe:
     def learns_after(self, iteration: int) -> bool:
         is_settled = iteration >= LEARN_FROM or self.partial is not None
         learns = self.learn or isinstance(self.source, LearnedSource)
-        return learns and is_settled and iteration % CHECK_EVERY == 0
+        return learns and is_settled and iteration % self.learn_every == 0
+
+    def waves_of(self, numbers: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """The wave of each document. They take turns, except that very long ones are all in the first.
+
+        A wave lasts at least as long as its longest document, and this way only one wave has to.
+        """
+        return np.where(lengths < _BOOK_TOKENS, numbers % self.waves, 0)
+
+    def steps_of(self, iterations: range) -> range:
+        return range(iterations.start * self.waves, iterations.stop * self.waves)
 
     def fraction_with(self, tokens: float) -> float:
         """The fraction of the documents that holds about so many tokens, and some dozens of documents."""

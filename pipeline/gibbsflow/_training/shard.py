@@ -9,7 +9,7 @@ import numpy as np
 
 from gibbsflow._training.documents import Documents
 from gibbsflow._training.learning import gather_evidence, learn
-from gibbsflow._training.recipe import WAVES, Recipe, word_totals
+from gibbsflow._training.recipe import Recipe, word_totals
 from gibbsflow_kernels.layout import Cells, Changes, sweep_key
 from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import LiveTable, Table
@@ -48,7 +48,7 @@ class Shard:
         room = word_counts + word_totals(recipe.seeds) + word_totals(standing)
         self.table = LiveTable(self.device, room, recipe.topics)
         self.busy_seconds = 0.0
-        self._waves = [documents.chunks(wave) for wave in range(WAVES)]
+        self._waves = [documents.chunks(wave) for wave in range(recipe.waves)]
         # With a lag, a step's changes are summed while the next step makes its own.
         self._changes = [self.table.new_changes() for _ in range(1 + recipe.lag)]
         if standing is not None:
@@ -57,7 +57,7 @@ class Shard:
 
     def sample(self, step: int) -> Delta:
         """Draw a new topic for every token of one wave."""
-        iteration, wave = divmod(step, WAVES)
+        iteration, wave = divmod(step, self.recipe.waves)
         delta = self.delta(step)
         with self._busy():
             if wave == 0 and self.recipe.learns_after(iteration):

@@ -15,7 +15,7 @@ from gibbsflow._cluster.pinned import PinnedTasks
 from gibbsflow._cluster.residents import Kept
 from gibbsflow._store.state import State
 from gibbsflow._training.monitor import Report
-from gibbsflow._training.recipe import WAVES, Recipe, steps_of
+from gibbsflow._training.recipe import Recipe
 from gibbsflow._training.shard import COUNTING, PENDING, Delta, Shard
 from gibbsflow._training.tasks import Trainer, first_delta
 from gibbsflow_kernels.layout import Cells
@@ -40,10 +40,10 @@ def lay_out_counts(graph: PinnedTasks, trainer: Kept, recipe: Recipe, state: Sta
 def lay_out(graph: PinnedTasks, trainer: Kept, recipe: Recipe, iterations: range) -> list[TaskRef]:
     """`loop.iterate` as tasks. Returns each worker's last one, which gives its reports."""
     totals: deque[TaskRef | None] = deque([None] * recipe.lag)  # None: it is in the shards already.
-    for step in steps_of(iterations):
+    for step in recipe.steps_of(iterations):
         deltas = graph.add_each(sample, trainer, step)
         totals.append(_lay_out_sum(graph, deltas, recipe.topics))
-        ended = (step + 1) // WAVES if (step + 1) % WAVES == 0 else None
+        ended = (step + 1) // recipe.waves if (step + 1) % recipe.waves == 0 else None
         graph.add_each(broadcast, trainer, step - recipe.lag, totals.popleft(), ended)
     return graph.add_each(report, trainer, *totals)
 
