@@ -56,7 +56,9 @@ class Bench:
         started = time.perf_counter()
         model = gf.train(corpus, self.folder / "model", **benchmark_priors(topics) | settings)
         whole, history = time.perf_counter() - started, model.history
-        worker = self.client.get_events("gibbsflow")[-1][1]["workers"][0]
+        worker = [event for _, event in self.client.get_events("gibbsflow") if "workers" in event][-1][
+            "workers"
+        ][0]
         seconds = history["seconds"][-1].as_py()
         return model, {
             "topics": topics,
@@ -177,7 +179,7 @@ def billions(bench: Bench) -> None:
 
 
 def streamed(bench: Bench) -> None:
-    """300 M tokens, of which a cap leaves most in host memory, beside the time that the bus needs for those."""
+    """300 M tokens, most of which a cap leaves in host memory, beside the time that the bus needs."""
     import cupy
     import cupyx
 

@@ -71,7 +71,10 @@ class Device(Protocol):
         """Move the non-zero changes out, leaving zeros. Returns their sum for each topic."""
 
     def tally(self, counts: Counts, bounds: Array) -> Array:
-        """For each of the rising `bounds` (int32), the cells that it is the first to reach (int64)."""
+        """For each of the rising `bounds`, how many cells' counts it is the first to reach. All are int64."""
+
+    def tally_topics(self, documents: Array, chunk: Chunk, bounds: Array, tallies: Array) -> None:
+        """Likewise, add the chosen documents' n_dk above 0 to row k of `tallies`, and lengths to row K."""
 
     def list_cells(self, changes: Changes, hashed: Array, indexed: Array) -> Array:
         """List the non-zero changes of each kind of region, in no set order, and leave them where they are.

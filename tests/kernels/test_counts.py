@@ -125,10 +125,21 @@ def test_deltas_add_up_like_matrices(seed, terms, size):
     assert total.counts.all()
 
 
+def test_a_tally_of_the_chosen_documents_topics_and_lengths(device):
+    lengths, bounds, chosen = [300] * 9, np.array([0, 1, 2, 5, 30, 1000]), np.array([0, 3])
+    chunk = Chain(device, lengths, zipf_words(lengths, 50), 50, Priors(np.ones(70), 0.1)).batch.chunks[0]
+    tallies, expected = device.zeros((71, 6), np.int64), np.zeros((71, 6), int)
+    device.tally_topics(device.put(chosen), chunk, device.put(bounds), tallies)
+    for topics in device.get(chunk.topics).reshape(-1, 300)[chosen]:
+        counts = np.append(np.bincount(topics, minlength=70), 300)
+        expected[np.arange(71), np.searchsorted(bounds, counts)] += counts > 0
+    assert np.array_equal(device.get(tallies), expected)
+
+
 def test_a_tally_puts_each_cell_under_the_first_bound_that_reaches_it(device):
     lengths = [900] * 20
     table = Chain(device, lengths, zipf_words(lengths, 300), 300, Priors(np.ones(40), 0.1)).table
-    bounds = np.array([0, 1, 2, 5, 30, 2**31 - 1], np.int32)
+    bounds = np.array([0, 1, 2, 5, 30, 2**31 - 1])
     expected = np.bincount(np.searchsorted(bounds, table.cells().counts), minlength=len(bounds))
     assert expected[1:].all() and np.array_equal(
         device.get(device.tally(table.counts, device.put(bounds))), expected

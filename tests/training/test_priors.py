@@ -14,7 +14,7 @@ from gibbsflow._training.learning import _rises, histogram
 @given(st.lists(st.integers(1, 10**7) | st.integers(1, 30), min_size=1), st.floats(1e-4, 10))
 def test_the_histogram_gives_digamma_sums(counts, prior):
     exact = (digamma(np.add(counts, prior)) - digamma(prior)).sum()
-    assert _rises(histogram(np.array(counts)), prior).item() == pytest.approx(exact, rel=0.04)
+    assert _rises(histogram(np.array(counts)))(prior).item() == pytest.approx(exact, rel=0.04)
 
 
 def test_the_planted_alpha_is_learned(train):

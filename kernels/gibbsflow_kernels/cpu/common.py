@@ -140,6 +140,15 @@ def home_slot(topic: int, spread: int, bits: int) -> int:
 
 
 @inline
+def first_reaching(bounds: Array, count: int) -> int:
+    """The place of the first of the rising bounds that is at least `count`. Nearly all counts are small."""
+    place = 0
+    while bounds[U64(place)] < count:
+        place += 1
+    return place
+
+
+@inline
 def bit_length(value: int) -> int:
     bits = 0
     while value >> bits:

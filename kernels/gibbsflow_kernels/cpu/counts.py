@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from gibbsflow_kernels.cpu.calls import shared
-from gibbsflow_kernels.cpu.common import I64, U64, inline
+from gibbsflow_kernels.cpu.common import I64, U64, first_reaching, inline
 from gibbsflow_kernels.layout import SLOT_GROUP, Array, Counts
 
 _RUN = 16  # Neighbouring words share cache lines, so they are dealt so many at a time.
@@ -93,7 +93,4 @@ def take_cells(
 def tally(hand: int, hands: int, counts: Counts, bounds: Array, tallies: Array) -> None:
     for word in words_of(hand, hands, len(counts.lengths)):
         for cell in range(counts.starts[word], counts.starts[word] + counts.lengths[word]):
-            place = 0
-            while bounds[U64(place)] < counts.counts[U64(cell)]:  # Nearly all counts are small.
-                place += 1
-            tallies[U64(hand), U64(place)] += 1
+            tallies[U64(hand), U64(first_reaching(bounds, counts.counts[U64(cell)]))] += 1

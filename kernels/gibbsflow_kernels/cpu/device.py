@@ -36,7 +36,7 @@ _TASKS = 8  # for each thread, so that those that finish early can take some fro
 _SMALLEST_TASK, _LARGEST_TASK = 1 << 9, 1 << 14  # tokens
 _SMALLEST_HAND = 128  # words
 _BATCH = 32  # tasks for each thread at a time, which bounds the moves' memory and the wait for Ctrl-C
-_MOST_SUMS = 1 << 24  # of a regression, over all hands
+_MOST_SUMS = 1 << 20  # over all hands
 _NO_SAMPLES, _NO_MOVES = np.empty((0, 0), np.uint16), Moves.with_room(0, 0, 0)
 
 
@@ -62,6 +62,13 @@ class Cpu:
         starts = offsets(lengths)
         cuts = _cuts(starts, self._task_size(int(starts[-1])))
         self._run(Job(work, len(cuts) - 1, (cuts, *arguments)))
+
+    def _sum_by_hands(self, work: Any, sums: Array, documents: Array, *arguments: Any) -> None:
+        """Each hand takes some of the documents, and adds to a copy of `sums` of its own."""
+        hands = max(min(self._threads, len(documents) // 32, _MOST_SUMS // sums.size), 1)
+        by_hand = np.zeros((hands, *sums.shape), np.int64)
+        self._run(Job(work, hands, (documents, *arguments, by_hand)))
+        sums += by_hand.sum(axis=0)
 
     def _batches(self, chunks: Sequence[Chunk], sweeps: int = 1) -> Iterator[dict[int, Array]]:
         """The chunks' tasks, a batch at a time. A batch maps the numbers of its chunks to their cuts."""
@@ -107,7 +114,8 @@ class Cpu:
         table.add(table.drain(changes), changes)
         table.merge(changes)
         table.build(Priors(np.ones(1), 1.0))
-        self.tally(table.counts, np.ones(1, np.int32))
+        self.tally(table.counts, one)
+        self.tally_topics(one - 1, batch.chunks[0], one, np.zeros((2, 1), np.int64))
         self.sample(batch.chunks, table.rows, np.uint64(0), changes)
         Completion(self, one, np.zeros(1, np.int32), one).score(table)
         mixtures(table, one, np.zeros(1, np.int32))
@@ -160,10 +168,7 @@ class Cpu:
         return out
 
     def add_regression_sums(self, documents: Array, chunk: Chunk, link: Link, sums: Array) -> None:
-        hands = max(min(self._threads, len(documents) // 32, _MOST_SUMS // sums.size), 1)
-        by_hand = np.zeros((hands, *sums.shape), np.int64)
-        self._run(Job(links.regression_sums, hands, (documents, chunk, link, by_hand)))
-        sums += by_hand.sum(axis=0)
+        self._sum_by_hands(links.regression_sums, sums, documents, chunk, link)
 
     def add_tokens(self, chunk: Chunk, changes: Changes) -> None:
         self._move_tokens(deal_tokens, [chunk], changes)
@@ -191,6 +196,9 @@ class Cpu:
         tallies = np.zeros((self._hands(counts.lengths), len(bounds)), np.int64)
         self._over_words(counting.tally, counts.lengths, counts, bounds, tallies)
         return tallies.sum(axis=0)
+
+    def tally_topics(self, documents: Array, chunk: Chunk, bounds: Array, tallies: Array) -> None:
+        self._sum_by_hands(per_document.tally_topics, tallies, documents, chunk, bounds)
 
     def list_cells(self, changes: Changes, hashed: Array, indexed: Array) -> Array:
         return list_cells(changes.regions, changes.slots, changes.size, hashed, indexed)

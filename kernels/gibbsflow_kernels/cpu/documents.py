@@ -4,7 +4,16 @@ import numpy as np
 
 from gibbsflow_kernels.cpu.alpha import own_alpha
 from gibbsflow_kernels.cpu.calls import shared
-from gibbsflow_kernels.cpu.common import I64, U64, atomic_add, document_key, inline, kernel, random_bits
+from gibbsflow_kernels.cpu.common import (
+    I64,
+    U64,
+    atomic_add,
+    document_key,
+    first_reaching,
+    inline,
+    kernel,
+    random_bits,
+)
 from gibbsflow_kernels.layout import COMMON, Array, Chunk, Counts, Rows
 
 
@@ -76,6 +85,19 @@ def count_topics(
         for j in range(length):
             out.topics[out.starts[c] + j] = 0xFFFF - (keys[j] & 0xFFFF)
             out.counts[out.starts[c] + j] = keys[j] >> 16
+
+
+@shared
+def tally_topics(hand: int, documents: Array, chunk: Chunk, bounds: Array, tallies: Array) -> None:
+    n_dk, own = np.zeros(tallies.shape[1], np.int64), tallies[hand]
+    for d in documents[hand :: len(tallies)]:
+        topics = chunk.topics[chunk.starts[d] : chunk.starts[d + 1]]
+        for topic in topics:
+            n_dk[topic] += 1
+        for topic in topics:
+            own[topic, first_reaching(bounds, n_dk[topic])] += n_dk[topic] > 0
+            n_dk[topic] = 0
+        own[-1, first_reaching(bounds, len(topics))] += 1
 
 
 @shared

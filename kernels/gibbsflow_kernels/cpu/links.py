@@ -44,7 +44,7 @@ def _add(sums: Array, factor: F32, terms: Array) -> None:
 
 @shared
 def regression_sums(hand: int, documents: Array, chunk: Chunk, link: Link, sums: Array) -> None:
-    """Each hand takes some of the documents, and has a `sums[hand]` of its own.
+    """Add some of the documents' part in a Newton step to `sums[hand]`.
 
     In log alpha_dk, the gradient of a document's likelihood is alpha_dk times the rise of its n_dk, less
     alpha_dk times the rise of its length. The mean of those two terms stands in for the curvature.

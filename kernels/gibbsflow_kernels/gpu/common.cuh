@@ -91,6 +91,13 @@ __device__ __forceinline__ u32* count_samples(const u16* samples, int depth, i64
     return n_dk;
 }
 
+// The place of the first of the rising bounds that is at least `count`. Nearly all counts are small.
+__device__ __forceinline__ int first_reaching(const i64* bounds, i64 count) {
+    int place = 0;
+    while (bounds[place] < count) place++;
+    return place;
+}
+
 __device__ __forceinline__ u32 topic_mask(int K) { return (1u << (32 - __clz(K - 1))) - 1; }
 
 // Where a topic's search starts in a tail of 2^bits slots: at its own slot if there is one for every topic,

@@ -63,17 +63,13 @@ extern "C" __global__ void take_cells(
 }
 
 // For each of `size` rising bounds, counts the cells that it is the first to reach.
-extern "C" __global__ void tally(i64 words, Counts cells, const int* bounds, int size, u64* tallies) {
+extern "C" __global__ void tally(i64 words, Counts cells, const i64* bounds, int size, u64* tallies) {
     u32* own = (u32*)shared_memory;
     for (int place = threadIdx.x; place < size; place += blockDim.x) own[place] = 0;
     __syncthreads();
     for (i64 w = thread_id() / 32; w < words; w += grid_threads() / 32)
-        for (int i = lane_id(); i < cells.lengths[w]; i += 32) {
-            const int count = cells.counts[cells.starts[w] + i];
-            int place = 0;
-            while (bounds[place] < count) place++;
-            atomicAdd(own + place, 1u);
-        }
+        for (int i = lane_id(); i < cells.lengths[w]; i += 32)
+            atomicAdd(own + first_reaching(bounds, cells.counts[cells.starts[w] + i]), 1u);
     __syncthreads();
     for (int place = threadIdx.x; place < size; place += blockDim.x)
         if (own[place]) atomicAdd(tallies + place, (u64)own[place]);

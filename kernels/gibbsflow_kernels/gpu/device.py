@@ -168,6 +168,11 @@ class Gpu:
         self._launch("counts.cu", "tally", len(counts.lengths), 32, *arguments, shared=4 * len(bounds))
         return tallies
 
+    def tally_topics(self, documents: Array, chunk: Chunk, bounds: Array, tallies: Array) -> None:
+        size = len(tallies) - 1
+        arguments = documents, chunk, np.int32(size), bounds, len(bounds), tallies
+        self._launch("documents.cu", "tally_topics", len(documents), _THREADS, *arguments, shared=4 * size)
+
     def list_cells(self, changes: Changes, hashed: Array, indexed: Array) -> Array:
         lengths = cp.zeros(2, np.int64)
         tables = changes.regions, changes.slots, np.int32(changes.size)

@@ -54,6 +54,18 @@ extern "C" __global__ void count_topics(
     }
 }
 
+// Adds each chosen document's n_dk above 0 to row k of `tallies`, and its length to row K.
+extern "C" __global__ void tally_topics(
+    i64 chosen, const i64* documents, Chunk chunk, int K, const i64* bounds, i64 width, u64* tallies) {
+    for (i64 c = blockIdx.x; c < chosen; c += gridDim.x) {
+        const i64 first = chunk.starts[documents[c]], last = chunk.starts[documents[c] + 1];
+        const u32* n_dk = count_samples(chunk.topics, 1, 0, first, last, K);
+        for (int k = threadIdx.x; k <= K; k += blockDim.x)
+            if (const i64 count = k < K ? n_dk[k] : last - first)
+                atomicAdd(tallies + k * width + first_reaching(bounds, count), 1ull);
+    }
+}
+
 // Adds up ln sum_k theta_k phi_kw over up to `most` evenly spaced words of each chosen document, with
 // theta from the samples. `sums` gets the logarithms, in units of 2^-24, and the number of words.
 extern "C" __global__ void score(

@@ -118,14 +118,14 @@ class Documents:
         ]
         return sorted(found, key=lambda chunk: (-max(chunk.width, 32), -len(chunk.words)))
 
-    def sampled(self, fraction: float, salt: int) -> list[tuple[Chunk, np.ndarray, np.ndarray]]:
-        """A random fraction of the documents: each chunk that has some, their places and their lengths."""
+    def sampled(self, fraction: float, salt: int) -> list[tuple[Chunk, np.ndarray]]:
+        """A random fraction of the documents: each chunk that has some, and their places in it."""
         chosen = []
         for first, batch in self.slabs:
             for chunk, members in zip(batch.chunks, batch.members, strict=True):
                 places = np.flatnonzero(uniform(first + members, salt) < fraction)
                 if len(places):
-                    chosen.append((chunk, places, batch.lengths[members[places]]))
+                    chosen.append((chunk, places))
         return chosen
 
     def randomise(self, link: Link) -> None:

@@ -39,7 +39,7 @@ class Monitor:
         self._shard, self._score_all = shard, score_all
         scored_tokens = np.clip(shard.recipe.tokens / 32, *_SCORED_TOKENS)
         sample = shard.documents.sampled(1.0 if score_all else shard.recipe.fraction_with(scored_tokens), 0)
-        self._scored = [(chunk, shard.device.put(places)) for chunk, places, _ in sample]
+        self._scored = [(chunk, shard.device.put(places)) for chunk, places in sample]
         self._words_due = 0.5 if with_words else float("inf")
         self._began: float | None = None
         self._reports: list[Report] = []
