@@ -186,7 +186,7 @@ def streamed(bench: Bench) -> None:
     corpus, sweeps = repeat(bench.once, 15), min(bench.sweeps, 50)
     resident = bench.train(corpus, 1024, iterations=sweeps)[1]
     with mock.patch.object(capacity.logger, "info") as told:
-        figures = bench.train(corpus, 1024, iterations=sweeps, gpu_memory="1GB")[1]
+        figures = bench.train(corpus, 1024, iterations=sweeps, gpu_memory="1.6GB")[1]
     share = next(call.args[1] for call in told.call_args_list if "Streaming" in call.args[0]) / 100
 
     source, target = cupyx.zeros_pinned(1 << 30, np.uint8), cupy.empty(1 << 30, np.uint8)
