@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import gibbsflow as gf
+from gibbsflow._cluster import local
+from gibbsflow._preparing import prepare
 from gibbsflow._readers import csv_ranges, packing
 from gibbsflow._settings.reading import Reading
 from gibbsflow._sources import open_input
@@ -149,3 +151,16 @@ def test_a_fault_in_a_pack_is_named_by_its_file(fault, message, monkeypatch, tmp
         save(tmp_path / f"{name}.tsv", "id\ttext\n" + "1\tcat\n" * 200 + last)
     with pytest.raises(gf.InputError, match=f"b.tsv, {message}"):
         read(tmp_path)
+
+
+def test_only_large_local_files_are_worth_processes(tmp_path, partition_size, monkeypatch):
+    def workers(source, output=tmp_path / "corpus", **settings):
+        return prepare.plan(source, output, settings)._machine().workers
+
+    texts, path = ["some words"] * 1000, tmp_path / "texts.txt"
+    path.write_text("\n".join(texts))
+    monkeypatch.setattr(local, "CPU_COUNT", 16)
+    assert workers(path) is None
+    partition_size(100)
+    assert (workers(path), workers(path, workers=2)) == (4, 2)
+    assert workers(texts) is workers(path, "memory://corpus") is workers(path, tokenizer=str.split) is None

@@ -259,3 +259,13 @@ def test_the_corpus_is_the_same_in_any_partitions(limit, make, rows, partition_s
     assert rows(parted) == rows(whole)
     learned = [pq.read_table(each.path / "text/boilerplate.parquet") for each in (whole, parted)]
     assert len(learned[0]) and learned[0].equals(learned[1])
+
+
+@pytest.mark.parametrize("footer", ["", FOOTER])
+def test_one_guess_for_a_large_input_changes_nothing(footer, words, partition_size, monkeypatch):
+    """The guess is made from the first partition, which alone has no footer."""
+    texts = bodies(150)
+    partition_size(3000)
+    monkeypatch.setattr(learning, "_LARGE", 2)
+    monkeypatch.setattr(learning, "_GUESSED_FROM", 1)
+    assert words([text if row < 50 else f"{text}\n{footer}" for row, text in enumerate(texts)]) == texts

@@ -192,3 +192,16 @@ def test_refusals_name_their_cause_and_write_nothing(source, settings, message, 
     with pytest.raises(gf.InputError, match=message):
         make(source, **settings)
     assert not list(tmp_path.iterdir())
+
+
+def test_pieces_are_those_of_pythons_split():
+    """Few letters make long pieces that differ in one byte, and the last ones end where the data does."""
+    generator = np.random.default_rng(0)
+    for size in range(60):
+        letters = generator.choice(["a", "a", "a", "a", "\0", "é", " "], (size % 7, size**2 // 10))
+        texts = ["".join(letter or "\0" for letter in row) for row in letters]  # NumPy drops a zero.
+        offsets, numbers, distinct = scan.split_pieces(pa.array(texts, pa.string()), spelling.SPACES)
+        assert pa.ListArray.from_arrays(offsets, distinct.take(numbers)).to_pylist() == list(
+            map(str.split, texts)
+        )
+        assert len(distinct.unique()) == len(distinct)

@@ -1,5 +1,6 @@
 """A cluster on this machine that listens on loopback only and lasts for one block."""
 
+import multiprocessing
 import os
 import socket
 import threading
@@ -26,6 +27,9 @@ LOOPBACK = "127.0.0.1"
 
 _WORKERS_PER_CORE, _WORKERS_ANYWHERE = 4, 16
 """The larger of these limits the workers on one machine. Each is a process of about 300 MB."""
+
+_THREADS_PER_GIL = 4
+"""So many threads that prepare text seldom wait for each other. Sixteen keep only nine cores busy."""
 
 _CONFIG = {
     # The profiler takes the GIL a hundred times a second, and can deadlock Python before 3.11.12
@@ -63,6 +67,13 @@ def local_cluster(machine: Machine) -> Iterator[LocalCluster]:
             raise RunError(f"The local Dask cluster did not start: {error.__cause__ or error}") from error
         cluster.scheduler.http_application.add_application(DashboardOnDemand(cluster.scheduler))
         yield cluster
+
+
+def workers_against_the_gil() -> int | None:
+    """How many processes keep every core busy with preparing text, or None if this one's threads will do."""
+    if CPU_COUNT < 3 * _THREADS_PER_GIL or multiprocessing.current_process().daemon:  # A daemon cannot spawn.
+        return None
+    return CPU_COUNT // _THREADS_PER_GIL
 
 
 def _choose_cluster(machine: Machine) -> Callable[..., LocalCluster]:

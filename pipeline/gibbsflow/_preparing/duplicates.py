@@ -49,8 +49,15 @@ def hash_documents(stored: Spill, first: int, buckets: int, work: UPath) -> UPat
     rows = np.flatnonzero(np.diff(batch.offsets))
     homes = hashes[rows] % np.uint64(buckets)
     members = (rows[homes == bucket] for bucket in range(buckets))
-    pieces = (pa.record_batch({"hash": [hashes[some]], "row": [first + some]}) for some in members)
+    pieces = (
+        pa.record_batch({"hash": _as_one(hashes[some]), "row": _as_one(first + some)}) for some in members
+    )
     return save_table(pa.Table.from_batches(pieces), work)
+
+
+def _as_one(values: np.ndarray) -> pa.Array:
+    """One list. From a Python list of one array, Arrow would take the values singly, holding the GIL."""
+    return pa.ListArray.from_arrays([0, len(values)], values)
 
 
 def find_repeats(hashed: list[UPath], bucket: int) -> np.ndarray:

@@ -1,13 +1,15 @@
 """The first pass, with a treatment that has first learned the corpus's boilerplate and languages.
 
-Those come from a sample of the whole input, so it is read twice. Clean English needs only one reading: it is
-tokenised while the sample is drawn, and each partition's result stands if the sample bears its guess out.
+Those come from a sample of the whole input, so it is read twice. Clean text needs only one reading: it is
+tokenised by a guess while the sample is drawn, and each partition's result stands if the sample bears the
+guess out. A large input makes one guess, from a few of its partitions. Otherwise each makes its own.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -36,6 +38,7 @@ from gibbsflow._readers.memory import schedulable
 from gibbsflow._store.manifests import BoilerplateExample
 
 _EXAMPLES = 10
+_LARGE, _GUESSED_FROM = 64, 8  # partitions
 
 
 class Learned(NamedTuple):
@@ -62,7 +65,8 @@ def learn_and_tokenize(
         learned = _learn(client, _sample_the_start(client, partitions, first_pass, seed), first_pass)
         return learned, tokenize_all(client, partitions, first_pass._replace(treatment=learned.treatment))
 
-    sampled = map_tables(client, partitions, partial(_sample_tables, seed), first_pass)
+    guess = _guess_for_all(client, partitions, first_pass, seed)
+    sampled = map_tables(client, partitions, partial(_sample_tables, seed, guess), first_pass)
     learned = _learn(client, [path for each in sampled for path in each.samples], first_pass)
     batches = [each.batches for each in sampled]
     if wrong := [n for n, each in enumerate(sampled) if each.samples and each.guess != learned.treatment]:
@@ -71,6 +75,18 @@ def learn_and_tokenize(
         for n, tables in zip(wrong, redone, strict=True):
             batches[n] = tables
     return learned, list(chain(*batches))
+
+
+def _guess_for_all(
+    client: Client, partitions: list[Partition], first_pass: FirstPass, seed: int
+) -> Treatment | None:
+    """There is none for text with boilerplate, of which no two samples teach quite the same."""
+    if len(partitions) < _LARGE:
+        return None
+    spread = partitions[:: math.ceil(len(partitions) / _GUESSED_FROM)]
+    samples = map_tables(client, spread, partial(_sample_first_table, seed), first_pass)
+    guess = _learn(client, list(chain(*samples)), first_pass).treatment
+    return None if guess.boilerplate.hashes else guess
 
 
 def _learn(client: Client, paths: list[UPath], first_pass: FirstPass) -> Learned:
@@ -106,21 +122,28 @@ def _judge_quotes(sample: pa.Array, treatment: Treatment) -> Treatment:
     return replace(treatment, judges_quotes=False)
 
 
-def _sample_tables(seed: int, tables: Iterator[pa.Table], first_pass: FirstPass, threads: int) -> _Sampled:
-    """The first table guesses for all, as one wrong guess would have the whole partition read again."""
+def _sample_of(table: pa.Table, first_pass: FirstPass, seed: int) -> pa.Table:
+    return draw_sample(unpack(table, first_pass.keep, "text")[1], seed)
 
-    def sample_of(table: pa.Table) -> pa.Table:
-        return draw_sample(unpack(table, first_pass.keep, "text")[1], seed)
 
-    def work(table: pa.Table) -> tuple[UPath, Tokenized | None]:
-        path = save_table(first_sample if table is first else sample_of(table), first_pass.work)
-        return path, guess and tokenize_table(table, first_pass._replace(treatment=guess))
+def _sample_first_table(seed: int, tables: Iterator[pa.Table], first_pass: FirstPass, _: int) -> list[UPath]:
+    return [save_table(_sample_of(table, first_pass, seed), first_pass.work) for table in islice(tables, 1)]
 
-    if (first := next(tables, None)) is None:
-        return _Sampled([], None, [])
-    first_sample = sample_of(first)
-    guess = _guess(first_sample["text"].combine_chunks(), first_pass.treatment)
-    done = on_threads(work, chain([first], tables), threads)
+
+def _sample_tables(
+    seed: int, guess: Treatment | None, tables: Iterator[pa.Table], first_pass: FirstPass, threads: int
+) -> _Sampled:
+    """Without a `guess`, the first table makes one for all: any wrong one has the partition read again."""
+
+    def sample_and_tokenize(table: pa.Table) -> tuple[UPath, Tokenized | None]:
+        table = table.combine_chunks()
+        path = save_table(_sample_of(table, first_pass, seed), first_pass.work)
+        return path, tokenize_table(table, first_pass._replace(treatment=guess)) if guess else None
+
+    if guess is None and (first := next(tables, None)) is not None:
+        guess = _guess(_sample_of(first, first_pass, seed)["text"].combine_chunks(), first_pass.treatment)
+        tables = chain([first], tables)
+    done = on_threads(sample_and_tokenize, tables, threads)
     return _Sampled([path for path, _ in done], guess, [batch for _, batch in done if batch])
 
 

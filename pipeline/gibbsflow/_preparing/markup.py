@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -46,7 +47,8 @@ _MISLEADING_TAG = rf"(?i)</?frameset\b[^<>]*>|<(?:{_SWALLOWING})\b[^<>]*/>"
 
 _INTRODUCED_QUOTE = rf"(?i)((?:{WROTE}) ?:(?:\s|<[^<>]*>)*<blockquote)"
 _QUOTED = "blockquote[type=cite], div.gmail_quote, blockquote.gmail_quote, div.yahoo_quoted"
-_TAGS_AT_ONCE = re.compile(r"(?:<?[^<]*){1,10000}")  # Parsing takes quadratic time in the depth of tags.
+_TAGS_AT_ONCE = 10_000  # Parsing takes quadratic time in the depth of tags.
+_PART = re.compile(rf"(?:<?[^<]*){{1,{_TAGS_AT_ONCE}}}")
 
 
 def html_to_text(texts: pa.Array, marks_quotes: bool) -> pa.Array:
@@ -62,10 +64,13 @@ def html_to_text(texts: pa.Array, marks_quotes: bool) -> pa.Array:
         return tree.text()
 
     pages = map(_without_unclosed, _only_true_tags(texts).to_pylist())
-    parts = (filter(None, _TAGS_AT_ONCE.findall(page)) for page in pages)
-    plain = pa.array(("".join(map(text_of, each)) for each in parts), texts.type)
+    plain = pa.array(("".join(map(text_of, _in_parts(page))) for page in pages), texts.type)
     plain = pc.replace_substring_regex(plain, r"[ \t\x{a0}]{2,}|\x{a0}", " ")
     return pc.replace_substring_regex(plain, r" ?\r?\n\s*", "\n")
+
+
+def _in_parts(page: str) -> Iterator[str]:
+    return filter(None, [page] if page.count("<") < _TAGS_AT_ONCE else _PART.findall(page))
 
 
 def _only_true_tags(texts: pa.Array) -> pa.Array:

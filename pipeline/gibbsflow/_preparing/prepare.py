@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from distributed import Client
 from upath import UPath
 
+from gibbsflow._cluster.local import workers_against_the_gil
 from gibbsflow._cluster.partitions import map_partitions, run_one
 from gibbsflow._errors import InputError
 from gibbsflow._locations import Location, locate
@@ -60,6 +61,9 @@ logger = logging.getLogger("gibbsflow")
 _SHORT_DOCUMENT = 20
 """With fewer tokens than this, a document says little about which words go together."""
 
+_PROCESSES_FROM = 64
+"""Partitions, or about a gigabyte. Less is done in the time that worker processes would take to start."""
+
 _UNSPLIT = (
     "Many of the tokens hold spaces, and each became one word. If they are sentences or whole texts, give "
     "each document as one string, and not as a list."
@@ -89,14 +93,25 @@ class PreparePlan:
             return StoredCorpus.open(self.output)
         first_file = (self.input.files or [])[:1]
         announcer = Announcer.of_stage(self.output, PREPARING)
-        # Only --embed has a use for a GPU's process.
-        machine = self.machine if self.embedder else self.machine.model_copy(update={"device": "cpu"})
-        result = publish_from_cluster(self.output, "corpus", machine, client, announcer, first_file)
+        result = publish_from_cluster(self.output, "corpus", self._machine(), client, announcer, first_file)
         with result as (folder, connected), noting_warnings() as later_warnings:
             manifest = _build(connected, self, folder)
             warnings = list(dict.fromkeys(self.warnings + later_warnings))
             manifest.model_copy(update={"warnings": warnings}).write(folder)
         return StoredCorpus.open(self.output)
+
+    def _machine(self) -> Machine:
+        """What to start, if no cluster is given. Only --embed has a use for a GPU's process."""
+        if self.embedder:
+            return self.machine
+        files = self.input.files
+        # Another process may lack a function's module, or the credentials of a store.
+        is_portable = (
+            files and not self.treatment.function and not any(p.protocol for p in (*files, self.output))
+        )
+        is_large = len(self.input.source.partitions) >= _PROCESSES_FROM
+        workers = self.machine.workers or (workers_against_the_gil() if is_large and is_portable else None)
+        return self.machine.model_copy(update={"device": "cpu", "workers": workers})
 
 
 def plan(source: Any, output: Location, settings: Mapping[str, Any]) -> PreparePlan:

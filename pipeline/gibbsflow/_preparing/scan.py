@@ -29,9 +29,8 @@ def split_pieces(text: pa.Array, separators: np.ndarray) -> tuple[np.ndarray, np
     windows = _windows(data if size >= 8 else np.pad(data, (0, 8))), _windows(pool)
     bits = min(size.bit_length() + 1, 19)
     while True:
-        slots, ends = np.zeros((1 << bits, 2), np.uint64), np.zeros((1 << bits) // 2 + 1, np.int64)
-        shift = np.uint64(64 - bits)
-        found = _intern(data, bounds, separators, *windows, slots, shift, offsets, pieces, pool, ends)
+        ends = np.empty((1 << bits) // 2 + 1, np.int64)
+        found = _intern(data, bounds, separators, *windows, bits, offsets, pieces, pool, ends)
         if found >= 0:
             break
         bits += 2
@@ -70,18 +69,18 @@ def _intern(
     separators: np.ndarray,
     windows: np.ndarray,
     pool_windows: np.ndarray,
-    slots: np.ndarray,
-    shift: np.uint64,
+    bits: int,
     offsets: np.ndarray,
     pieces: np.ndarray,
     pool: np.ndarray,
     ends: np.ndarray,
 ) -> int:
-    """Number the pieces through an open hash table. Returns how many differ, or -1 if it fills up.
+    """Number the pieces through a hash table of 2^bits slots. Returns how many differ, or -1 if it fills.
 
     A slot holds a key, and the length beside the number. The key of up to 8 bytes is those bytes, so
     most pieces are never compared with the pool. Unsigned indices spare Numba's wrap-around checks.
     """
+    slots, shift = np.zeros((1 << bits, 2), np.uint64), np.uint64(64 - bits)
     one, eight, half, full = np.uint64(1), np.uint64(8), np.uint64(32), np.uint64(64)
     mix, mask = np.uint64(0x9E3779B97F4A7C15), np.uint64(len(slots) - 1)
     last_window = np.uint64(len(windows) - 1)
@@ -102,7 +101,7 @@ def _intern(
 
     longest = np.diff(bounds).max() if len(bounds) > 1 else 0
     edges, keys = np.empty(longest + 1, np.uint64), np.empty(longest // 2 + 1, np.uint64)
-    found = count = 0
+    ends[0] = found = count = 0
     for row in range(len(bounds) - 1):
         base = np.uint64(bounds[row])
         in_row = _find_edges(data[bounds[row] : bounds[row + 1]], separators, edges)
