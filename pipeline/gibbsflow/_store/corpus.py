@@ -162,7 +162,8 @@ def unpack_words(lists: pa.ChunkedArray, words: int, place: object) -> tuple[np.
     column = lists.combine_chunks() if lists.num_chunks != 1 else lists.chunk(0)
     if column.type.id != pa.list_(pa.int32()).id or column.type.value_type != pa.int32():
         raise InputError(f"{place} holds words of type {column.type}, not lists of int32. Prepare it again.")
-    ids = column.flatten().fill_null(-1).to_numpy()
+    flat = column.flatten()
+    ids = (flat.fill_null(-1) if flat.null_count else flat).to_numpy()
     unsigned = ids.view(np.uint32)  # A negative id becomes a huge one, so one comparison finds both.
     if len(ids) and unsigned.max() >= words:
         raise InputError(

@@ -71,6 +71,10 @@ def write_table(path: UPath, table: pa.Table, **options: Any) -> None:
     make_folder(path.parent)
     with path.open("wb") as file:
         pq.write_table(table, file, **{"compression": "zstd", "write_page_checksum": True, **options})
+        if not path.protocol and file.tell() > _SMALL_FILE:
+            # Publishing must wait for the disk. Here, other threads work meanwhile.
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def fingerprint(*facts: Any) -> str:

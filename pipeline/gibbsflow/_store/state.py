@@ -6,7 +6,7 @@ The history, the manifest and any `link.parquet` have the rest.
 """
 
 from concurrent.futures import Executor
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,12 @@ from gibbsflow_kernels.layout import Cells, offsets
 from gibbsflow_kernels.priors import Priors
 
 _FILE_TOKENS = 1 << 22
+_QUICKLY: dict[str, Any] = {  # A dictionary makes the files an eighth smaller, in nearly twice the time.
+    "compression": "none",
+    "write_statistics": False,
+    "use_dictionary": False,
+    "column_encoding": "DELTA_BINARY_PACKED",
+}
 _STATE_FILES = "assignments/", "pending.parquet", "history.parquet", LINK_FILE
 
 
@@ -72,9 +78,7 @@ def write_assignments(
         lists = pa.ListArray.from_arrays(
             pa.array(bounds - bounds[0], pa.int32()), topics[bounds[0] : bounds[-1]]
         )
-        write_table(
-            file.path(folder), pa.table({"topics": lists}), compression="none", write_statistics=False
-        )
+        write_table(file.path(folder), pa.table({"topics": lists}), **_QUICKLY)
         return file
 
     starts = offsets(lengths)

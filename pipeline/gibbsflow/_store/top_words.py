@@ -23,6 +23,11 @@ def top_words(cells: Cells, topics: np.ndarray, most: int, least_count: int = 1)
 
 def listed_words(cells: Cells, topics: np.ndarray, vocabulary: pa.Table) -> pa.ListArray:
     """The column `words` for these topics."""
-    best = top_words(cells, topics, _WORDS_LISTED)
+    # Sorting every cell would take seconds, and the largest tenth has all the words of nearly every topic.
+    large = int(np.quantile(cells.counts[::100], 0.9)) + 1 if len(cells.counts) else 1
+    best = top_words(cells, topics, _WORDS_LISTED, large)
+    short = np.flatnonzero([len(ids) < _WORDS_LISTED for ids in best])
+    for place, ids in zip(short, top_words(cells, topics[short], _WORDS_LISTED), strict=True):
+        best[place] = ids
     starts = pa.array(offsets(np.array([len(ids) for ids in best])), pa.int32())
     return pa.ListArray.from_arrays(starts, vocabulary["word"].combine_chunks().take(np.concatenate(best)))

@@ -1,5 +1,6 @@
 """What runs on the workers, named as it reads on the dashboard. `tree.py` has the tasks of Dask's tree."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -96,9 +97,13 @@ def _give_up_thread(trainer: Trainer) -> None:
 
 def save(trainer: Trainer, folder: UPath) -> tuple[Priors, list[AssignmentsFile]]:
     shard = trainer.shard
-    if shard.recipe.lag and trainer.share.rank == 0:
-        write_pending(folder, shard.pending())
-    return shard.priors, save_assignments(shard.documents, folder, trainer.share.threads)
+    has_pending = shard.recipe.lag and trainer.share.rank == 0
+    with ThreadPoolExecutor(1) as beside:
+        writing = beside.submit(write_pending, folder, shard.pending()) if has_pending else None
+        files = save_assignments(shard.documents, folder, trainer.share.threads)
+        if writing:
+            writing.result()
+    return shard.priors, files
 
 
 def finish(trainer: Trainer, names: list[str | None]) -> Scorer:
