@@ -17,7 +17,7 @@ from gibbsflow._store.state import State, read_assignments, write_assignments
 from gibbsflow._training.capacity import Share
 from gibbsflow._training.documents import Documents, Piece, in_slabs
 from gibbsflow._training.recipe import Recipe
-from gibbsflow_kernels.layout import LABELS, Cells, offsets
+from gibbsflow_kernels.layout import LABELS, SOFTMAX, Cells, offsets
 from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import Table
 
@@ -47,7 +47,13 @@ def load(recipe: Recipe, parts: list[Part], share: Share, state: State, origin: 
 
 
 def _guiding(earlier: Priors, own: Priors) -> Priors:
-    """Words alone guide the first topics, as a link may not know a topic yet. Only labels always hold."""
+    """Words alone guide the first topics, as a link may not know a topic yet.
+
+    Labels always hold. So do centroids, if every topic has one: a short text's words may say next to nothing,
+    and the centroids would then be learned from chance.
+    """
+    if own.kind == SOFTMAX and own.weights.any(axis=0).all():
+        return replace(own, beta=earlier.beta)
     common = Priors(earlier.alpha, earlier.beta)
     return replace(common, kind=LABELS, weights=own.weights) if own.kind == LABELS else common
 
