@@ -75,6 +75,12 @@ def test_vectors_stay_in_the_corpus(job, client, tmp_path):
     assert labelled.infer([["puppy"]]).any()
 
 
+def test_the_chain_goes_on_for_effects(job, client):
+    effects = gf.effects(job, formula="half", client=client).to_pylist()
+    estimates = sorted(row["estimate"] for row in effects if "half" in row["term"])
+    np.testing.assert_allclose(estimates, [-1, 1], atol=0.2)
+
+
 def test_nights_and_a_model_that_has_changed(client, minilm_folder, tmp_path):
     network = shutil.copytree(minilm_folder, tmp_path / "network")
 

@@ -14,7 +14,7 @@ from gibbsflow._cluster.residents import Lost, close_abandoned_runs
 from gibbsflow._cluster.survey import check_paths, survey
 from gibbsflow._errors import InputError, RunError
 from gibbsflow._priors.labels import Labels
-from gibbsflow._priors.stored import source_of
+from gibbsflow._priors.stored import source_to_train
 from gibbsflow._progress import progress
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.training import Resources, Training
@@ -74,7 +74,7 @@ def draws_along_chain(
 def _continuing(client: Client, machine: Machine, model: StoredModel, corpus: StoredCorpus, last: int) -> Job:
     """The job that trains the model up to iteration `last`. It has nothing to publish."""
     training = Training.take(model.manifest.settings | {"topics": model.size, "iterations": last})
-    seeded, source, parts = seeded_topics(model), source_of(model), corpus.parts
+    seeded, source, parts = seeded_topics(model), source_to_train(model, corpus), corpus.parts
     seeds = seed_counts(corpus, seeds_by_topic(training.seed_words, seeded), model.size)
     if isinstance(source, Labels):
         seeds = with_anchors(seeds, source, corpus, training)
