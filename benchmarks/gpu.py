@@ -190,7 +190,9 @@ def streamed(bench: Bench) -> None:
     share = next(call.args[1] for call in told.call_args_list if "Streaming" in call.args[0]) / 100
 
     source, target = cupyx.zeros_pinned(1 << 30, np.uint8), cupy.empty(1 << 30, np.uint8)
-    bytes_a_second = source.nbytes / min(timeit.repeat(lambda: target.set(source), number=1))
+    bytes_a_second = source.nbytes / min(
+        timeit.repeat(lambda: (target.set(source), cupy.cuda.Device().synchronize()), number=1)
+    )
     bench.record.add(
         "streamed",
         share=share,

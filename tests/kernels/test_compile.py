@@ -47,7 +47,8 @@ def test_kernels_compile_without_warnings(nvrtc, file, architecture):
     shapes = [(20, 4), (1024, 32), (10_000, 1024)] if file == "sample.cu" else []
     names = [launch_shape(size, width, False, H100).name for size, width in shapes]
     names += [launch_shape(128, width, False, H100, own_alpha=True).name for width in (4, 256) if names]
-    assert compiler_log(nvrtc, file, names, architecture) == (0, "")
+    status, log = compiler_log(nvrtc, file, names, architecture)
+    assert not status and not log, log
 
 
 @pytest.mark.parametrize("shared_memory", [H100, T4])

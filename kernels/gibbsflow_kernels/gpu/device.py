@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from typing import Any
 
 import cupy as cp
@@ -95,20 +96,24 @@ class Gpu:
 
     def park(self, chunk: Chunk) -> Parked:
         # Not from CuPy's pool, which would round each array up to a power of two, and keep it afterwards.
-        places = offsets(np.array([-(-array.nbytes // 64) * 64 for array in chunk[:-1]])).tolist()
-        memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(places[-1]), 0)
+        *places, size = _places(chunk)
+        memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(size), 0)
         pinned = [
             array.get(out=np.frombuffer(memory, array.dtype, array.size, place).reshape(array.shape))
-            for array, place in zip(chunk[:-1], places, strict=False)
+            for array, place in zip(chunk, places, strict=False)
         ]
         return Parked._make([*pinned, chunk.width])
 
     def fetch(self, chunk: Chunk) -> Chunk:
         if not isinstance(chunk, Parked):
             return chunk
-        copies = [cp.empty(array.shape, array.dtype) for array in chunk[:-1]]
-        for copy, array in zip(copies, chunk, strict=False):
-            copy.set(array, cp.cuda.get_current_stream())
+        *places, size = _places(chunk)
+        memory = cp.cuda.alloc(size)
+        memory.copy_from_host_async(chunk.starts.ctypes.data, size, cp.cuda.get_current_stream())
+        copies = [
+            cp.ndarray(array.shape, array.dtype, memory + place)
+            for array, place in zip(chunk, places, strict=False)
+        ]
         return Chunk._make([*copies, chunk.width])
 
     def wait(self) -> None:
@@ -264,6 +269,11 @@ class Gpu:
         self._over_documents(
             "documents.cu", "score", len(documents), _THREADS, rows.link, scored.features, *arguments
         )
+
+
+def _places(chunk: Chunk) -> list[int]:
+    """A parked chunk's arrays lie in one block, so that one copy fetches them. The last place is its end."""
+    return list(accumulate((-(-array.nbytes // 64) * 64 for array in chunk[:-1]), initial=0))
 
 
 def _make_room(link: Link, features: Array, blocks: int, at_once: int) -> tuple[int, tuple]:

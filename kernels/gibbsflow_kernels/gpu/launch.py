@@ -1,5 +1,6 @@
 """Compiling the .cu files, and passing arrays and tuples of arrays to their kernels."""
 
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,17 +33,23 @@ def try_compiler() -> None:
 
 def struct(fields: tuple) -> np.ndarray:
     """A tuple of layout.py as the C struct of the same name. None is a null pointer."""
-    raw = b"".join(_packed(field).tobytes() for field in fields)
-    raw += bytes(-len(raw) % 8)
-    return np.frombuffer(raw, [("bytes", np.uint8, len(raw))])
+    raw = _packed(fields)
+    return np.frombuffer(raw, _record_of(len(raw)))
 
 
-def _packed(field: Any) -> Any:
+def _packed(field: Any) -> bytes:
     if isinstance(field, tuple):
-        return struct(field)
+        raw = b"".join(map(_packed, field))
+        return raw + bytes(-len(raw) % 8)
     if isinstance(field, np.float32):
-        return field
-    return np.int64(0 if field is None else field if isinstance(field, int) else field.data.ptr)
+        return field.tobytes()
+    number = 0 if field is None else field if isinstance(field, int) else field.data.ptr
+    return number.to_bytes(8, sys.byteorder)
+
+
+@cache
+def _record_of(size: int) -> np.dtype:
+    return np.dtype([("bytes", f"V{size}")])
 
 
 def launch(function: Any, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:

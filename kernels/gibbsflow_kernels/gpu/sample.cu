@@ -37,12 +37,12 @@ struct Sweeps {
 // Shared memory holds alpha (if ALPHA says so), then `together` documents' counts for each team, each `quads`
 // times 16 bytes. `changes` is null when the rows do not include these tokens.
 template <int HEAD, int TRIES, int THREADS, Team TEAM, typename Count, Alpha ALPHA>
-__global__ void __launch_bounds__(THREADS) sample(
+__global__ void __launch_bounds__(THREADS, THREADS == 256 && __CUDA_ARCH__ >= 800 ? 5 : 1) sample(
     int documents, Chunk chunk, Rows rows, int K, u64 key, Sweeps sweeps, u32* changes, int together, int quads,
     int* next, Room room) {
     __shared__ u32 own_entries[THREADS / 32][32];
     __shared__ u8 rosters[THREADS / 32][32];
-    constexpr int IN_FLIGHT = THREADS < 1024 ? HEAD / 4 : 4;  // as registers allow
+    constexpr int IN_FLIGHT = THREADS == 512 ? HEAD / 4 : 4;  // as registers allow
     float* alpha = (float*)shared_memory;
     for (int k = threadIdx.x; ALPHA == IN_SHARED_MEMORY && k < K; k += blockDim.x) alpha[k] = rows.scales[k].w;
     __syncthreads();

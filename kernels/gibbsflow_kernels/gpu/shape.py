@@ -41,6 +41,8 @@ def launch_shape(
         threads = 32 * teams
     # Where few warps fit, each has registers to spare, and must keep more loads in flight itself.
     tries, most_threads = (2, 512) if team != "BLOCK" and warps <= 16 else (1, 1024)
+    if team == "WARP" and warps >= 96:
+        most_threads = 256  # The kernel then keeps to so few registers that 40 warps run at once.
     parameters = head_size(topics), tries, most_threads, team, f"u{8 * count}", place
     name = f"sample<{', '.join(map(str, parameters))}>"
     shared = alpha + 16 * quads * together * teams

@@ -12,7 +12,7 @@ __device__ __forceinline__ uint4 bucket_at(const Phi& phi, const Token& token, u
 // The word's weight in a topic, if it is more than `above`: the search stops at a smaller entry. `bucket` is the
 // topic's home.
 __device__ __forceinline__ float look_up(const Phi& phi, const Token& token, u32 topic, float above, uint4 bucket) {
-    const auto wanted = [&](u32 entry) { return (entry & phi.mask) == topic ? entry : 0; };
+    const auto wanted = [&](u32 entry) { return (entry ^ topic) & phi.mask ? 0 : entry; };
     for (u32 past = 0;; bucket = bucket_at(phi, token, topic, past += SLOT_GROUP)) {
         const u32 entry = wanted(bucket.x) | wanted(bucket.y) | wanted(bucket.z) | wanted(bucket.w);
         if (entry || min(min(bucket.x, bucket.y), min(bucket.z, bucket.w)) <= __float_as_uint(above))
@@ -79,6 +79,30 @@ __device__ __forceinline__ T from_lane(const T& mine, int lane) {
     return theirs;
 }
 
+// A lane's turn, when the warp is shared among some waiting tokens.
+struct __align__(4) Turn {
+    u8 lanes;   // for each waiting token
+    u8 helped;  // which of them this lane works for
+    u16 place;  // among that token's lanes; a spare lane's is beyond any limit on trials
+};
+
+// By the number of waiting tokens and the lane. Looking a turn up is quicker than two divisions.
+struct Turns {
+    Turn of[33][32];
+};
+
+__device__ constexpr Turns all_turns() {
+    Turns turns = {};
+    for (u8 waiting = 1; waiting <= 32; waiting++)
+        for (u8 lane = 0, lanes = 32 / waiting; lane < 32; lane++) {
+            const bool is_spare = lane >= lanes * waiting;
+            turns.of[waiting][lane] = {lanes, u8(is_spare ? 0 : lane / lanes), u16(is_spare ? 0xffff : lane % lanes)};
+        }
+    return turns;
+}
+
+__device__ const Turns TURNS = all_turns();
+
 // Runs each live token's trials until one is accepted. Lanes that are done run later trials of the tokens that
 // are not, and the first accepted one counts. `roster` is 32 bytes of shared memory.
 template <int TRIES, bool ONE_DOCUMENT, typename SharesOf>
@@ -90,15 +114,15 @@ __device__ __forceinline__ int run_trials(
     int outcome = live && height < phi.floor + cut_of(token.cut_and_bits) ? REJECTED : IN_HEAD;
     u32 waiting, done = 0;
     while ((waiting = __ballot_sync(ALL, outcome == REJECTED)) && done < limit) {
-        const int count = __popc(waiting), rank = __popc(waiting & lanes_below());
-        const int lanes = __fdividef(32.5f, count);  // for each waiting token
+        const Turn turn = TURNS.of[__popc(waiting)][lane_id()];
+        const int lanes = turn.lanes, rank = __popc(waiting & lanes_below());
         if (outcome == REJECTED) roster[rank] = lane_id();
         __syncwarp();  // the roster is whole; the next ballot ends its use
-        const int helped = __fdividef(lane_id() + 0.5f, lanes), owner = roster[min(helped, count - 1)];
-        const u32 number = done + (lane_id() - helped * lanes) * TRIES;
+        const int owner = roster[turn.helped];
+        const u32 number = done + turn.place * TRIES;
         const Token theirs = from_lane(token, owner);
         const Document home = ONE_DOCUMENT ? document : from_lane(document, owner);
-        const int result = try_some<TRIES>(phi, shares_of(owner), home, theirs, number, helped < count ? limit : 0);
+        const int result = try_some<TRIES>(phi, shares_of(owner), home, theirs, number, limit);
 
         const int start = rank * lanes & 31;
         const u32 accepted = __ballot_sync(ALL, result != REJECTED) >> start & (ALL >> (32 - lanes));

@@ -155,8 +155,8 @@ def _share(pool: WorkerPool, rank: int, recipe: Recipe, needs: _Needs, cap: int 
     require("GPU memory", (needs.table + needs.mixtures) / _USABLE, min(worker.memory, cap or worker.memory))
     room = _room(worker, needs, cap)
     if not _fit(own_bytes, room):
-        # The slabs in transit get a quarter of the room at most.
-        slab = min(slab // 4, max(int(room) // (4 * _SLABS_IN_TRANSIT * needs.token), 1))
+        # The slabs in transit may take most of the room, as each costs the host the same, however small.
+        slab = min(slab // 4, max(int(0.8 * room) // (_SLABS_IN_TRANSIT * needs.token), 1))
         resident = max(room - _SLABS_IN_TRANSIT * slab * needs.token, 0)
     if own_bytes > resident:
         require("host memory", own_bytes - resident, host_memory)
