@@ -59,7 +59,7 @@ def _find_edges(text: np.ndarray, separators: np.ndarray, edges: np.ndarray) -> 
         count += np.uint64(is_separator != was_separator)
         was_separator = is_separator
     edges[count] = len(text)
-    return (np.int64(count) + 1) // 2
+    return int(np.int64(count) + 1) // 2
 
 
 @compiled
@@ -93,7 +93,7 @@ def _intern(
             length -= eight
         return key
 
-    def is_pooled_as(number: int, start: np.uint64, length: np.uint64) -> bool:
+    def is_pooled_as(number: np.int64, start: np.uint64, length: np.uint64) -> np.bool_:
         first, left = np.uint64(ends[number]), length
         while left > eight and pool_windows[first + left - eight] == windows[start + left - eight]:
             left -= eight
