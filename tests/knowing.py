@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+KEPT = ["group", "x", "theme", "vector"]
 SOURCES = {
     "covariates": {"covariates": "group + bs(x, df=4)"},
     "labels": {"label_column": "theme"},

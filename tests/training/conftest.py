@@ -6,6 +6,7 @@ import pytest
 import gibbsflow as gf
 from gibbsflow._preparing import parts
 from gibbsflow._training import capacity, monitor, recipe
+from knowing import KEPT, known_documents
 
 TOPICS, WORDS_EACH = 5, 20
 
@@ -46,6 +47,14 @@ def in_parts(prepare):
         corpus = prepare(planted_documents(500, 1))
     assert len(corpus._stored.parts) > 5
     return corpus
+
+
+@pytest.fixture(scope="session")
+def known(prepare):
+    """A corpus in several parts, with covariates, labels and vectors."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parts, "PART_TOKENS", 2000)
+        return prepare(known_documents(400), keep_column=KEPT)
 
 
 @pytest.fixture(params=["waiting", "lagging"])

@@ -10,23 +10,14 @@ import pytest
 from sklearn.metrics import normalized_mutual_info_score
 
 import gibbsflow as gf
-from gibbsflow._preparing import parts
 from gibbsflow._training import capacity
-from knowing import SOURCES, known_documents
+from knowing import KEPT, SOURCES, known_documents
 from sampling import need_gpu
 
 pytestmark = pytest.mark.usefixtures("early_learning")
 
 every_source = pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 BRIEF = {"iterations": 7, "held_out": 0.1, "seed_words": {0: ["a1"]}}
-KEPT = ["group", "x", "theme", "vector"]
-
-
-@pytest.fixture(scope="module")
-def known(prepare):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parts, "PART_TOKENS", 2000)
-        return prepare(known_documents(400), keep_column=KEPT)
 
 
 @every_source

@@ -16,6 +16,7 @@ from gibbsflow._training.nccl_exchange import CollectiveExchange
 from gibbsflow._training.shard import Shard
 from gibbsflow._training.team import Team
 from gibbsflow_kernels.collective import CommunicatorError
+from knowing import SOURCES
 from threaded import Meeting, Threaded
 
 EVERYTHING = {"topics": 40, "iterations": 7, "held_out": 0.1, "seed_words": {0: ["a1"]}}
@@ -59,6 +60,15 @@ def test_collectives_give_the_lone_workers_model(
     same(joined, lone)
     scores = ["log_likelihood", "held_out_perplexity"]
     assert joined.history.select(scores)[5:].equals(lone.history.select(scores)[5:])
+
+
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+def test_collectives_with_a_prior_for_each_document(
+    threads_for_nccl, early_learning, train, known, same, source
+):
+    joined = train(known, workers=3, iterations=6, **source)
+    assert joined._stored.manifest.hardware.exchange == "nccl"
+    same(joined, train(known, iterations=6, **source))
 
 
 def fail_exchanges(monkeypatch, times):

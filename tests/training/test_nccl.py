@@ -21,6 +21,7 @@ from gibbsflow._locations import locate
 from gibbsflow._settings.machine import Machine
 from gibbsflow._training import capacity
 from gibbsflow._training.train import run_training
+from knowing import SOURCES
 from sampling import need_gpu
 
 pytestmark = pytest.mark.gpu
@@ -81,6 +82,14 @@ def test_from_raw_text_to_the_report(workers, exchange, train, speeches, same, t
     assert f"{workers} workers exchange their counts over NCCL" in said
     assert (tmp_path / "out" / "report.html").exists()
     same(gf.load(tmp_path / "out" / "model"), train(speeches, topics=20))
+
+
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+def test_a_prior_for_each_document(cluster, train, known, same, source, tmp_path):
+    settings = {"topics": 6, "iterations": 33, "seed": 1, "workers": 3, **source}
+    on_gpus = gf.train(known, tmp_path / "nccl", device="gpu", exchange="nccl", client=cluster, **settings)
+    assert on_gpus._stored.manifest.hardware.exchange == "nccl"
+    same(on_gpus, train(known, **settings))
 
 
 def test_in_stages(train_on_gpus, train, speeches, same, schedule):
