@@ -77,15 +77,14 @@ def covariates(client: Client, folder: Path, record: Record) -> None:
         perplexity=completion_perplexity(unseen, plain.word_probabilities, alphas),
     )
 
-    model, seconds = timed(gf.train, corpus, folder / "dmr", **settings, covariates="blog")
-    alphas = np.exp(model._scorer.features(test).values @ model._stored.priors.weights)
-    record.add(
-        "covariates",
-        seconds=seconds,
-        perplexity=completion_perplexity(unseen, model.word_probabilities, alphas),
-    )
+    for sweeps in 100, 200, SWEEPS:
+        options = settings | {"iterations": sweeps, "covariates": "blog"}
+        model, seconds = timed(gf.train, corpus, folder / f"dmr-{sweeps}", **options)
+        alphas = np.exp(model._scorer.features(test).values @ model._stored.priors.weights)
+        perplexity = completion_perplexity(unseen, model.word_probabilities, alphas)
+        record.add("covariates", sweeps=sweeps, seconds=seconds, perplexity=perplexity)
 
-    for threads in sorted({min(each, CPU_COUNT) for each in (4, 8, 16)}):
+    for threads in sorted({min(each, CPU_COUNT) for each in (8, 16)}):
         peer = tomotopy.DMRModel(k=TOPICS, seed=1)
         for ids, blog in zip(word_ids(train, model), train["blog"].to_pylist(), strict=True):
             peer.add_doc(spelled(ids), metadata=blog)
@@ -118,7 +117,7 @@ def labels(client: Client, folder: Path, record: Record) -> None:
         def counts(documents: list[np.ndarray]) -> csr_array:
             rows = np.repeat(np.arange(len(documents)), [len(ids) for ids in documents])
             cells = rows.astype("i4"), np.concatenate(documents).astype("i4")
-            return csr_array((np.ones(len(rows)), cells), (len(documents), corpus.words))
+            return csr_array((np.ones(len(rows)), cells), (len(documents), len(corpus.vocabulary)))
 
         bayes = MultinomialNB(alpha=0.1).fit(counts(seen)[known], every_label[known])
         predicted["naive Bayes"] = bayes.predict(counts(unseen))
