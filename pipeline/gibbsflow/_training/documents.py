@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from gibbsflow._priors.source import Features, joined
 from gibbsflow._priors.stored import for_new_documents
@@ -58,7 +59,9 @@ class Piece(NamedTuple):
                 unseen[is_scored],
             )
             lengths, words = emptied(is_held_out, lengths, words)
-        return cls(first, lengths, words, np.bincount(words, minlength=recipe.words), features, scored)
+        # This is np.bincount, but for the GIL, which that would keep from the threads that read other pieces.
+        word_counts = coo_array((np.ones(len(words), np.int64), (words,)), (recipe.words,)).toarray()
+        return cls(first, lengths, words, word_counts, features, scored)
 
 
 class Slab(NamedTuple):

@@ -81,10 +81,14 @@ def _read_share(
     overlapping = (rank_of(first_tokens[:-1]) <= share.rank) & (share.rank <= rank_of(first_tokens[1:]))
     own = np.flatnonzero(overlapping)
     has_gap = [parts[a].first + parts[a].documents != parts[b].first for a, b in pairwise(own)]
+    reading = None
     for consecutive in np.split(own, np.flatnonzero(has_gap) + 1):
         sized = [(number, parts[number].tokens) for number in consecutive]
         for numbers in in_slabs(sized, share.slab_tokens):
-            yield list(pool.map(read, numbers))
+            earlier, reading = reading, pool.map(read, numbers)  # It is read while the earlier one is loaded.
+            if earlier is not None:
+                yield list(earlier)
+    yield list(reading or [])
 
 
 def save_assignments(documents: Documents, folder: UPath, threads: int) -> list[AssignmentsFile]:
