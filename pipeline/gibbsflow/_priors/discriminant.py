@@ -25,7 +25,7 @@ def precision_of(unit_vectors: np.ndarray) -> np.ndarray:
     ridge = _LEAST_RIDGE + _SCARCITY_RIDGE * (dimensions * dimensions) / max(count * count, 1)
     matrix = (covariance + ridge * np.eye(dimensions)) / (1 + ridge)
     _invert(matrix)
-    return np.rint(matrix * _UNITS)
+    return np.rint(matrix * _UNITS).astype(np.float32)  # It travels to every worker.
 
 
 def discriminants(centroids: np.ndarray, precision: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ def k_means(unit_vectors: np.ndarray, given: np.ndarray, key: np.uint64) -> np.n
     points, wanted = as_whole_numbers(unit_vectors), len(given)
     shuffled = np.argsort(uniform(np.arange(len(points)), key), kind="stable")
     centroids = points[np.resize(shuffled, max(wanted, min(_SURPLUS * wanted, _MOST_TO_MERGE)))]
-    is_given = given.any(axis=1)
+    is_given = np.count_nonzero(given, axis=1) > 0
     centroids[:wanted][is_given] = as_whole_numbers(unit_rows(given[is_given]))
     sums = _cluster_sums(points, centroids, _ROUNDS_BEFORE)
     if len(sums) > wanted:
