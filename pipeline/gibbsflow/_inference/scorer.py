@@ -26,8 +26,6 @@ from gibbsflow_kernels.table import Table
 _PIECE_TOKENS = 1 << 24
 BYTES_PER_TOKEN = 56
 """Device memory that a token takes while its mixture is worked out, mostly for the kept samples."""
-PIECES_ON_A_GPU = 3
-"""While the GPU samples one, the host regroups the next and sorts out the last. More only take memory."""
 
 
 def cut_pieces(starts: np.ndarray) -> list[int]:
@@ -52,19 +50,18 @@ class Scorer:
         names: Sequence[str | None],
         source: Source | None = None,
         network: LazyNetwork | None = None,
-        at_once: int = 1,
     ) -> None:
-        """So many threads may use the device `at_once`."""
         self.table, self.source, self._network = table, source, network
         self._names = pa.array(names, pa.string()) if any(names) else None
-        self.device_lock = threading.Semaphore(at_once)
+        # One piece keeps the whole device busy, so a second at once would only take more memory.
+        self.device_lock = threading.Lock()
 
     @classmethod
     def of(cls, model: StoredModel, device: str, threads: int | None = None) -> "Scorer":
         threads = threads or os.cpu_count() or 1
         table = Table(device_for(device, threads, model.manifest.topics), model.cells(), model.priors)
         network = LazyNetwork(embedder, device, threads) if (embedder := embedder_of(model)) else None
-        return cls(table, model.names, source_of(model), network, PIECES_ON_A_GPU if device == "gpu" else 1)
+        return cls(table, model.names, source_of(model), network)
 
     def features(self, documents: pa.Table) -> Features:
         """Those of new documents."""
