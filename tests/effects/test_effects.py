@@ -88,11 +88,23 @@ def test_draws_find_the_effect_alike_on_any_workers_and_leave_the_model_alone(
     found = effects(model, "treated")
     fruit = found.set_index(["topic", "term"]).loc[topic_of(model, "fruit"), "treated"]
     assert 0 < fruit.low < 0.6 - 1 / 3 < fruit.high
-    assert "Effects shrink" in caplog.text
+    assert "Effects shrink" in caplog.text and "took on other words" not in caplog.text
 
     monkeypatch.setattr("gibbsflow._effects.effects._SUMS_AT_ONCE", 12)  # Two draws at a time.
     pd.testing.assert_frame_equal(effects(model, "treated", workers=2), found, rtol=1e-12)
     assert stamps(model.path.parent) == before
+
+
+def test_topics_that_drift_during_the_draws_are_named(model, client, effects, tmp_path, caplog):
+    unsettled = gf.train(model.path.with_name("corpus"), tmp_path, topics=6, iterations=1, client=client)
+    effects(unsettled, "treated", draws=2)
+    assert "took on other words" in caplog.text
+
+
+def test_the_passages_of_a_document_are_one_cluster(answers, client, effects, tmp_path):
+    settings = {"keep_column": ["treated"], "passage_length": 5, "topics": 3, "iterations": 10}
+    model = gf.run(answers, tmp_path, client=client, workers=1, **settings)
+    assert effects(model, "treated", draws=0).equals(effects(model, "treated", cluster="id", draws=0))
 
 
 def test_a_part_of_the_coverage_study(client, monkeypatch, caplog):
@@ -121,6 +133,9 @@ def test_effects_follow_merges_and_drops(model, effects, tmp_path):
     merged = effects(gf.edit(model, output=tmp_path / "merged", merge=[[0, 1]]), "treated")
     assert list(merged.topic) == [0, 0, 2, 2]
     np.testing.assert_allclose(merged.estimate, [*whole[0] + whole[1], *whole[2]])
+
+    with pytest.raises(gf.InputError, match="one topic"):
+        effects(gf.edit(model, output=tmp_path / "single", merge=[[0, 1, 2]]), "treated")
 
     dropped = effects(gf.edit(model, output=tmp_path / "dropped", drop=[1]), "treated")
     np.testing.assert_allclose(dropped.groupby("term").estimate.sum(), [1, 0], atol=1e-6)

@@ -1,6 +1,7 @@
 """The figures hold the model's own numbers, and users' text as it was written."""
 
 import io
+from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
@@ -42,6 +43,14 @@ def test_topics_have_their_words_and_probabilities(model):
     paper = io.BytesIO()
     figure.savefig(paper, format="pdf")  # As mathematics, those dollar signs would be an error.
     assert b"/Type3" not in paper.getvalue() and b"/FontFile2" in paper.getvalue()
+
+
+def test_control_characters_do_not_break_an_svg_file(model, tmp_path):
+    effects = {"topic": [0], "term": ["a\x02"], "estimate": [0], "low": [0], "high": [1], "q_value": [1]}
+    named = gf.edit(model, tmp_path / "named", name={0: "a\x01b"})
+    for figure in (gf.plot_topics(named, 0), gf.plot_effects(effects)):
+        figure.savefig(tmp_path / "figure.svg")
+        assert ElementTree.parse(tmp_path / "figure.svg").getroot().tag.endswith("svg")
 
 
 def test_a_trend_has_the_reports_shares_and_intervals_and_skips_gaps(model):

@@ -107,6 +107,8 @@ def test_planted_coefficients_are_recovered(train, prepare):
     np.testing.assert_allclose(found[:, 1], [2, -2, 0, 0, 0], atol=0.25)
     np.testing.assert_allclose(found[:, 2], [0, 0, 0.1, -0.1, 0], atol=0.015)
     np.testing.assert_allclose(found[:, 0] + 50 * found[:, 2], -2, atol=0.25)
+    edited = gf.edit(model, merge=[[0, 1]], drop=[3])
+    assert edited.coefficients["topic"].unique().to_pylist() == [2, 4]
 
 
 def test_missing_values_and_new_levels_get_the_average_prior(train, prepare, caplog):

@@ -12,6 +12,7 @@ from distributed import Client
 
 from gibbsflow._cluster.connect import connect
 from gibbsflow._cluster.partitions import map_partitions
+from gibbsflow._effects.drift import drifted_topics
 from gibbsflow._effects.least_squares import Fit, Regression
 from gibbsflow._effects.observations import Observations
 from gibbsflow._effects.pooling import LEAST_CAPTURED, pooled
@@ -43,6 +44,11 @@ def run_effects(model: StoredModel, settings: Mapping[str, Any], client: Client 
     wanted, machine = Effects.take(settings), Machine.take(settings)
     if not wanted.formula:
         raise InputError("Give --formula: the kept columns to regress on, such as 'party + bs(year, df=5)'.")
+    if len(model.mapping.numbers) == 1:
+        raise InputError("The model has one topic, whose share is always 1. Effects need two or more.")
+    if (model.manifest.corpus.settings or {}).get("passage_length") and not wanted.cluster:
+        logger.info("The passages of a document are not independent, so errors are clustered by its id.")
+        wanted = wanted.model_copy(update={"cluster": "id"})
     parts = _observations(model, wanted)
     corpus = _corpus_for_draws(model) if wanted.draws else None
     paths = [model.path, *([corpus.path] if corpus else [])]
@@ -103,7 +109,9 @@ def _fit_draws(
     tokens_of_a_draw = max(corpus.tokens, _PARTS_AT_ONCE * max(part.tokens for part in corpus.parts))
     together = max(1, min(_TOKENS_AT_ONCE // tokens_of_a_draw, _SUMS_AT_ONCE // sums_of_a_draw))
     with closing(draws_along_chain(client, machine, model, corpus, count, together)) as groups:
-        for draws in groups:
+        for number, draws in enumerate(groups, 1):
+            if number * together >= count:
+                _warn_of_drift(drifted_topics(client, model, corpus, draws[-1]))
             yield regression.fit(
                 [
                     partial(each.drawn_shares, design, model.mapping, part, corpus.words, draws)
@@ -150,8 +158,17 @@ def _judge_terms(design: Design, regression: Regression) -> None:
         )
 
 
-def _some(terms: np.ndarray) -> str:
-    return ", ".join(terms[:3]) + (f" and {len(terms) - 3:,} more terms" if len(terms) > 3 else "")
+def _some(items: np.ndarray, most: int = 3) -> str:
+    return ", ".join(map(str, items[:most])) + (f" and {len(items) - most:,} more" * (len(items) > most))
+
+
+def _warn_of_drift(topics: np.ndarray) -> None:
+    if len(topics):
+        logger.warning(
+            "These topics took on other words while the draws were made, so their effects may not hold "
+            "for the topics as the model has them: %s. Train for more iterations, or compare with --draws 0.",
+            _some(topics, 20),
+        )
 
 
 def _warn_of_shrinkage(model: StoredModel, design: Design, with_words: int) -> None:

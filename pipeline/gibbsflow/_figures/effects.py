@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from gibbsflow._errors import InputError
-from gibbsflow._figures.paper import GRID, INK, MOST_PANELS, clipped, new_figure, style
+from gibbsflow._figures.paper import GRID, INK, MOST_PANELS, clipped, new_figure, printable, style
 
 _COLUMNS = ["topic", "term", "estimate", "low", "high", "q_value"]
 _MOST_TERMS, _FINDING_BELOW = 4, 0.05
@@ -45,7 +45,7 @@ def draw_effects(effects: pa.Table, terms: list[str], labels: dict[int, str]) ->
     grid = figure.subplots(ncols=len(terms), sharey=True, squeeze=False)[0]
     for axes, term, own in zip(grid, terms, rows, strict=True):
         _draw_term(axes, own, pc.index_in(own["topic"], topics.combine_chunks()).to_numpy())
-        axes.set_title(textwrap.fill(term, 64 // len(terms)))
+        axes.set_title(textwrap.fill(printable(term), 64 // len(terms)))
     names = [labels.get(topic, f"Topic {topic}") for topic in topics.to_pylist()]
     grid[0].set_yticks(range(len(names)), [clipped(name, 44) for name in names])
     grid[0].set_ylim(-0.7, len(names) - 0.3)

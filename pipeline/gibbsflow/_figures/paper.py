@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ WIDTH = 6.5
 """Inches: the text of a letter or A4 page."""
 INK, GRID = "#0072b2", "#e3e3e3"
 MOST_PANELS = 60
+_CONTROL = re.compile(r"[\x00-\x1f\ufffe\uffff]")
 
 style = matplotlib.rc_context(
     {
@@ -48,8 +50,13 @@ def percent(share: float, _position: float) -> str:
     return f"{100 * share:g}%"
 
 
+def printable(text: str) -> str:
+    """With a control character in it, an SVG file would not open."""
+    return _CONTROL.sub(" ", text)
+
+
 def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return printable(text if len(text) <= most else text[: most - 1] + "…")
 
 
 def new_figure(height: float) -> Figure:
@@ -63,5 +70,5 @@ def panels(titles: Sequence[str], most_columns: int, height: float) -> tuple[Fig
     figure = new_figure(rows * height + 0.2)
     grid = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
     for axes, title in zip(grid, titles, strict=True):
-        axes.set_title("\n".join(textwrap.wrap(title, 76 // columns, max_lines=2, placeholder="…")))
+        axes.set_title(textwrap.fill(printable(title), 76 // columns, max_lines=2, placeholder="…"))
     return figure, grid

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gibbsflow._errors import InputError
-from gibbsflow._figures.paper import GRID, INK, panels, percent, style
+from gibbsflow._figures.paper import GRID, INK, panels, percent, printable, style
 from gibbsflow._logs import logger
 from gibbsflow._report.axes import kept_field
 from gibbsflow._report.contents import log_reading
@@ -56,7 +56,7 @@ def draw_trends(periods: Periods, sums: ShareSums, labels: dict[int, str]) -> Fi
         axes.yaxis.set_major_formatter(percent)
         _mark_time(axes, periods)
     unit = "" if periods.unit in (PLAIN, periods.column) else f" (a point for each {periods.unit})"
-    figure.supxlabel(periods.column + unit, fontsize="medium")
+    figure.supxlabel(printable(periods.column) + unit, fontsize="medium")
     figure.supylabel("Share of the tokens", fontsize="medium")
     return figure
 

@@ -95,6 +95,9 @@ def parse(text: str) -> Formula:
 def _parse(text: str) -> Formula:
     import formulaic  # It takes half a second, and most runs have no formula.
 
+    from gibbsflow._formulas.expansion import check_expansion
+
+    check_expansion(text)
     terms = formulaic.Formula(text)
     if not isinstance(terms, formulaic.SimpleFormula):
         raise InputError("give the right-hand side alone, with no | in it. The topics are the left-hand side")

@@ -87,11 +87,16 @@ class Model:
 
     @property
     def coefficients(self) -> pa.Table:
-        """`topic`, `term` and `coefficient`: how the covariates move the logarithm of a document's alpha."""
+        """`topic`, `term` and `coefficient`: how the covariates move the logarithm of a document's alpha.
+
+        A merged topic has none, as its alpha is a sum.
+        """
         if not isinstance(self._stored.manifest.source, StoredCovariates):
             raise AttributeError(f"The model at {self.path} was trained without covariates.")
         with self._stored.reading(names=False):
-            return readable(read_table(self._stored.folder / "coefficients.parquet"))
+            table = read_table(self._stored.folder / "coefficients.parquet")
+        members = self._stored.mapping.summed(np.ones(self._stored.size))
+        return readable(table.filter(members[table["topic"].to_numpy()] == 1))
 
     @property
     def word_topic(self) -> csr_array:

@@ -180,13 +180,16 @@ class StoredModel:
             raise InputError(f"{path} does not match {self.path / 'model.json'}. Restore it, or train again.")
         return from_columns(word, topic, count, words)
 
-    def assigned_tokens(self, part: Part) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def assigned_tokens(
+        self, part: Part, draw: State | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tokens of a part of its corpus that `word_topic` counts: documents' lengths, words and topics.
 
-        So a document that was held out is empty, and the tokens of dropped topics are left out.
+        So a document that was held out is empty, and the tokens of dropped topics are left out. With a
+        `draw`, the topics are those of that later state of its chain.
         """
         lengths, words = unpack_words(read_part(part, ["words"])["words"], self.manifest.words, part.path)
-        trained, topics = read_assignments(self.state, part.first, lengths, held_out=True)
+        trained, topics = read_assignments(draw or self.state, part.first, lengths, held_out=True)
         lengths, words = emptied(~trained, lengths, words)
         topics = self.mapping.targets[topics]
         kept = topics != DROPPED

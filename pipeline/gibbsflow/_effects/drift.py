@@ -1,0 +1,27 @@
+"""Whether the topics of a draw are still the model's. A chain that had not settled goes on to other ones."""
+
+import numpy as np
+from distributed import Client
+from scipy.sparse import csr_array
+
+from gibbsflow._cluster.partitions import map_reduce
+from gibbsflow._effects.least_squares import add
+from gibbsflow._evaluation.ranking import unit_rows
+from gibbsflow._store.corpus import Part, StoredCorpus
+from gibbsflow._store.model import StoredModel
+from gibbsflow._store.state import State
+
+_LEAST_COSINE = 0.7
+
+
+def drifted_topics(client: Client, model: StoredModel, corpus: StoredCorpus, draw: State) -> np.ndarray:
+    """The numbers of the topics whose word counts in the draw are far from those in the model."""
+    numbers, own = model.mapping.numbers, model.topic_word
+    drawn = map_reduce(client, count_words, [(model, part, draw) for part in corpus.parts], add)[numbers]
+    cosines = (unit_rows(own) * unit_rows(drawn)).sum(axis=1)
+    return numbers[(cosines < _LEAST_COSINE) & (own.sum(axis=1) > 0)]
+
+
+def count_words(model: StoredModel, part: Part, draw: State) -> csr_array:
+    _, words, topics = model.assigned_tokens(part, draw)
+    return csr_array((np.ones(len(words), np.int64), (topics, words)), (model.size, model.manifest.words))
