@@ -1,7 +1,7 @@
 """The one interface that the CPU and the GPU both implement."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -32,9 +32,6 @@ class Device(Protocol):
 
     def fetch(self, chunk: Chunk) -> Chunk:
         """The chunk on the device: itself, or a copy if it is parked."""
-
-    def own_queue(self) -> AbstractContextManager[None]:
-        """Within it, this thread's calls overlap with other threads'. Results must reach the host there."""
 
     def wait(self) -> None:
         """Return once all earlier calls have finished."""

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import gibbsflow as gf
-from gibbsflow._inference.scorer import Scorer
 from gibbsflow._training import capacity, checkpoint
 from gibbsflow_kernels.batch import Batch
 from sampling import need_gpu
@@ -91,14 +90,3 @@ def test_checkpoints_that_are_spaced_by_time(train, same, monkeypatch):
     model = train(workers=2, iterations=3)
     assert len(saved) in (1, 2)  # After the first iteration, a slice may hold both of the others.
     same(model, train(iterations=3))
-
-
-@pytest.mark.gpu
-def test_threads_that_share_a_gpu_give_the_cpus_mixtures(train, planted):
-    need_gpu()
-    model = train()
-    pieces = [model._encoder.encode({"tokens": planted(300, seed, length=200)}) for seed in range(4)] * 10
-    with ThreadPoolExecutor(8) as pool:
-        found = pool.map(Scorer.of(model._stored, "gpu").dense, pieces)
-    for piece, mixtures in zip(pieces, found, strict=True):
-        assert (mixtures == model._scorer.dense(piece)).all()

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -144,9 +143,6 @@ class Cpu:
         if not isinstance(chunk, Parked):
             return chunk
         return Chunk._make([*map(np.copy, chunk[:-1]), chunk.width])
-
-    def own_queue(self) -> AbstractContextManager[None]:
-        return nullcontext()
 
     def wait(self) -> None:
         """Every call here finishes before it returns."""

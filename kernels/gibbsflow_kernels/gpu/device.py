@@ -1,8 +1,7 @@
 """Launches the CUDA kernels with CuPy, on the process's current GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
 
@@ -46,7 +45,6 @@ class Gpu:
         self.most_topics = most_topics(self._shared_memory)
         # These streams and the default one wait for each other, which orders sampling against the rest.
         self._streams = [cp.cuda.Stream() for _ in range(_STREAMS)]
-        self._spare_streams: list[Any] = []
 
     def _launch(self, file: str, name: str, items: int, lanes: int, *arguments: Any, shared: int = 0) -> None:
         """Give `lanes` threads to each of `items`, as far as the GPU holds them at once."""
@@ -102,7 +100,7 @@ class Gpu:
         memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(size), 0)
         pinned = [
             array.get(out=np.frombuffer(memory, array.dtype, array.size, place).reshape(array.shape))
-            for array, place in zip(chunk[:-1], places, strict=True)
+            for array, place in zip(chunk, places, strict=False)
         ]
         return Parked._make([*pinned, chunk.width])
 
@@ -114,21 +112,9 @@ class Gpu:
         memory.copy_from_host_async(chunk.starts.ctypes.data, size, cp.cuda.get_current_stream())
         copies = [
             cp.ndarray(array.shape, array.dtype, memory + place)
-            for array, place in zip(chunk[:-1], places, strict=True)
+            for array, place in zip(chunk, places, strict=False)
         ]
         return Chunk._make([*copies, chunk.width])
-
-    @contextmanager
-    def own_queue(self) -> Iterator[None]:
-        try:
-            stream = self._spare_streams.pop()
-        except IndexError:
-            stream = cp.cuda.Stream(non_blocking=True)
-            cp.get_default_memory_pool().free_all_blocks()  # A stream cannot reuse what others have freed.
-        self.wait()
-        with stream:
-            yield
-        self._spare_streams.append(stream)
 
     def wait(self) -> None:
         cp.cuda.Stream.null.synchronize()
@@ -224,13 +210,12 @@ class Gpu:
         self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: list[tuple], changes: Array
     ) -> None:
         size, claimed, packed_rows = len(rows.alias), cp.zeros(len(chunks), np.int32), struct(rows)
-        own_alpha, current = rows.link.kind != COMMON, cp.cuda.get_current_stream()
-        streams = self._streams if current.ptr == cp.cuda.Stream.null.ptr else [current]
+        own_alpha = rows.link.kind != COMMON
         for number, chunk in enumerate(chunks):
             shape = launch_shape(size, chunk.width, bool(rows.same_alpha), self._shared_memory, own_alpha)
             documents, at_once = len(chunk.numbers), shape.teams * shape.together
             blocks = min(-(-documents // at_once), self._processors * 2048 // shape.threads)
-            with streams[number % len(streams)] as stream:
+            with self._streams[number % _STREAMS] as stream:
                 resident = self.fetch(chunk)
                 blocks, room = _make_room(rows.link, resident.features, blocks, at_once)
                 launch(

@@ -24,8 +24,8 @@ def complete(
         numbers = np.diff(offsets(words)[starts]) + lengths
     for begin, end in pairwise(cut_pieces(starts)):
         some, tokens = slice(begin, end), slice(starts[begin], starts[end])
-        # Halving takes the host far longer than scoring takes a GPU, so it does not take a turn.
+        # Halving takes the host far longer than scoring takes a GPU, so it does not hold the lock.
         halves = Completion(table.device, lengths[some], words[tokens], numbers[some], features[some])
-        with scorer.using_device():
+        with scorer.device_lock:
             total += halves.score(table)
     return total

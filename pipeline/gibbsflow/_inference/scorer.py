@@ -2,9 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 
 import numpy as np
@@ -27,8 +26,6 @@ from gibbsflow_kernels.table import Table
 _PIECE_TOKENS = 1 << 24
 BYTES_PER_TOKEN = 56
 """Device memory that a token takes while its mixture is worked out, mostly for the kept samples."""
-PIECES_ON_A_GPU = 4
-"""One alone leaves most of a GPU idle: while the host regroups it, and while its longest document ends."""
 
 
 def cut_pieces(starts: np.ndarray) -> list[int]:
@@ -53,24 +50,18 @@ class Scorer:
         names: Sequence[str | None],
         source: Source | None = None,
         network: LazyNetwork | None = None,
-        at_once: int = 1,
     ) -> None:
-        """So many threads may use the device `at_once`."""
         self.table, self.source, self._network = table, source, network
         self._names = pa.array(names, pa.string()) if any(names) else None
-        self._turns, self._overlaps = threading.Semaphore(at_once), at_once > 1
-
-    @contextmanager
-    def using_device(self) -> Iterator[None]:
-        with self._turns, self.table.device.own_queue() if self._overlaps else nullcontext():
-            yield
+        # One piece keeps the whole device busy, so a second at once would only take more memory.
+        self.device_lock = threading.Lock()
 
     @classmethod
     def of(cls, model: StoredModel, device: str, threads: int | None = None) -> "Scorer":
         threads = threads or os.cpu_count() or 1
         table = Table(device_for(device, threads, model.manifest.topics), model.cells(), model.priors)
         network = LazyNetwork(embedder, device, threads) if (embedder := embedder_of(model)) else None
-        return cls(table, model.names, source_of(model), network, PIECES_ON_A_GPU if device == "gpu" else 1)
+        return cls(table, model.names, source_of(model), network)
 
     def features(self, documents: pa.Table) -> Features:
         """Those of new documents."""
@@ -90,7 +81,7 @@ class Scorer:
         starts = offsets(lengths)
         cuts = cut_pieces(starts)
         features = no_features(len(lengths)) if features is None else features
-        with self.using_device():
+        with self.device_lock:
             pieces = [
                 self._mixtures(lengths[begin:end], words[starts[begin] : starts[end]], features[begin:end])
                 for begin, end in pairwise(cuts)

@@ -7,8 +7,7 @@ import numpy as np
 from distributed import secede
 from upath import UPath
 
-from gibbsflow._inference.scorer import BYTES_PER_TOKEN, PIECES_ON_A_GPU, Scorer
-from gibbsflow._preparing.parts import PART_TOKENS
+from gibbsflow._inference.scorer import Scorer
 from gibbsflow._priors.labels import Labels
 from gibbsflow._priors.source import features_of
 from gibbsflow._store.corpus import Part, read_part
@@ -108,11 +107,7 @@ def save(trainer: Trainer, folder: UPath) -> tuple[Priors, list[AssignmentsFile]
 
 
 def finish(trainer: Trainer, names: list[str | None]) -> Scorer:
-    """The documents leave the device. If they were many, that makes room for several pieces at once."""
-    share, shard = trainer.share, trainer.shard
-    freed = min(sum(batch.nbytes for _, batch in shard.documents.slabs), share.resident_bytes)
-    has_room = share.device == "gpu" and freed >= PIECES_ON_A_GPU * BYTES_PER_TOKEN * PART_TOKENS
-    return Scorer(shard.finish(), names, shard.recipe.source, at_once=PIECES_ON_A_GPU if has_room else 1)
+    return Scorer(trainer.shard.finish(), names, trainer.shard.recipe.source)
 
 
 def write_mixtures(scorer: Scorer, part: Part, folder: UPath, held_out: float, seed: int) -> None:
