@@ -198,7 +198,9 @@ def test_what_cannot_be_estimated_is_refused(model, effects, formula, settings, 
 def test_the_command_prints_and_writes_the_table(model, client, tmp_path, capsys):
     command = ["effects", str(model.path), "--draws", "0", "--scheduler", client.scheduler.address]
     assert main([*command, "--formula", "arm", "-o", str(tmp_path / "effects.csv")]) == 0
-    assert "arm[T.control]: 3 of 3 topics have q < 0.05" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert "arm[T.control]: 3 of 3 topics have q < 0.05" in printed.out
+    assert "The reference level of arm is '=new'" in printed.err
 
     assert main([*command, "--formula", "arm", "--json", "-o", str(tmp_path / "effects.parquet")]) == 0
     rows = json.loads(capsys.readouterr().out)["effects"]

@@ -36,9 +36,9 @@ def _lines(rows: list[dict[str, Any]], labels: dict[int, str]) -> Iterator[str]:
     for term in list(dict.fromkeys(row["term"] for row in rows))[1:]:
         own = [row for row in rows if row["term"] == term]
         yield f"{term}: {sum(map(_is_discovery, own))} of {len(own)} topics have q < {_DISCOVERY} (*)"
-        yield from table(
-            [_HEADINGS, *([row["topic"], *_cells(row), labels[row["topic"]]] for row in own)], right=7
-        )
+        style = ".4f" if max(abs(row["estimate"]) for row in own) > 0.005 else ".2e"
+        cells = ([row["topic"], *_cells(row, style), labels[row["topic"]]] for row in own)
+        yield from table([_HEADINGS, *cells], right=7)
         yield ""
     yield "Low and High bound a 95% interval. The intercepts are in --json and -o."
 
@@ -47,10 +47,9 @@ def _is_discovery(row: dict[str, Any]) -> bool:
     return row["q_value"] is not None and row["q_value"] < _DISCOVERY
 
 
-def _cells(row: dict[str, Any]) -> list[str]:
+def _cells(row: dict[str, Any], style: str) -> list[str]:
     if row["std_error"] is None:
-        return [f"{row['estimate']:+.4f}", *"-----", ""]
-    style = ".4f" if row["high"] - row["low"] > 0.002 else ".2e"
+        return [f"{row['estimate']:+{style}}", *"-----", ""]
     estimate, low, high = (f"{row[name]:+{style}}" for name in ("estimate", "low", "high"))
     p, q = ("<0.001" if row[name] < 0.001 else f"{row[name]:.3f}" for name in ("p_value", "q_value"))
     return [estimate, f"{row['std_error']:{style}}", low, high, p, q, "*" * _is_discovery(row)]

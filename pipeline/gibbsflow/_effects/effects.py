@@ -59,6 +59,7 @@ def run_effects(model: StoredModel, settings: Mapping[str, Any], client: Client 
             map_partitions(connected, Observations.count_with_words, [(each,) for each in parts])
         )
         _account_for_rows(model, wanted, regression, with_words)
+        _log_references(design)
         _judge_terms(design, regression)
         _warn_of_shrinkage(model, design, with_words)
         if corpus is None:
@@ -135,6 +136,13 @@ def _account_for_rows(model: StoredModel, wanted: Effects, regression: Regressio
             f"{with_words:,}",
             " or ".join(filter(None, [repr(wanted.formula), wanted.cluster and repr(wanted.cluster)])),
         )
+
+
+def _log_references(design: Design) -> None:
+    """No term names the level that the others are compared with."""
+    for name, coding in design.stored.codings.items():
+        if coding.levels:
+            logger.info("The reference level of %s is %r.", name, coding.levels[0])
 
 
 def _judge_terms(design: Design, regression: Regression) -> None:
