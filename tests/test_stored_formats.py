@@ -133,3 +133,34 @@ def test_a_model_is_named_without_training(stored):
     assert named.topics["name"].to_pylist() == ["First", None, "Third"]
     assert named.history.equals(before.history) and not (named.word_topic != counts).nnz
     assert named.document_topics["name"].to_pylist()[:5] == [None, None, "Third", "Third", "First"]
+
+
+@pytest.fixture
+def second_format(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "fixtures/format-2", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["covariates", "embeddings"])
+def test_a_model_with_a_prior_for_each_document(second_format, name):
+    model = gf.load(name)
+    inferred = model.infer(pq.read_table("documents.parquet"))
+    assert inferred.any() and inferred == pytest.approx(model.mixtures.toarray(), abs=1e-6)
+
+
+def test_an_edited_model_with_labels(second_format):
+    model = gf.load("labels")
+    assert model.topics.select(["topic", "name"]).to_pydict() == {
+        "topic": [1, 3, 4, 5],
+        "name": ["b", "d", "e", "Free"],
+    }
+    assert not model.infer(pq.read_table("documents.parquet"))[:, [0, 2]].any()
+    assert gf.edit(model, undo=True).word_topic.sum() == gf.Corpus("corpus").tokens
+
+
+def test_a_checkpoint_with_coefficients(second_format, client, caplog):
+    settings = {"topics": 6, "iterations": 25, "covariates": "group + bs(x, df=4)", "device": "cpu"}
+    with caplog.at_level(logging.INFO):
+        model = gf.train("corpus", "stopped", client=client, **settings)
+    assert "Resuming from iteration 22" in caplog.text
+    assert model.coefficients.equals(gf.load("covariates").coefficients)
