@@ -4,11 +4,12 @@ A call is a tuple of arguments. Every function here raises bad input for the ear
 so the message does not depend on which worker was quickest.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future as ThreadFuture
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import count, cycle
+from itertools import count, cycle, takewhile
 from typing import Any, TypeVar
 
 import dask
@@ -140,8 +141,7 @@ def _run_in_thread(task: Callable[..., Result], call: Call) -> Result:
 def _gather(client: Client | None, task: Callable[..., Any], futures: list[Any]) -> list[Any]:
     results = []
     try:
-        for future in futures:
-            result = future.result()
+        for result in _in_order(client, futures):
             if isinstance(result, InputError):
                 raise result
             results.append(result)
@@ -153,3 +153,12 @@ def _gather(client: Client | None, task: Callable[..., Any], futures: list[Any])
         if client is not None and client.status == "running" and len(results) < len(futures):
             client.cancel(futures)
     return results
+
+
+def _in_order(client: Client | None, futures: list[Any]) -> Iterator[Any]:
+    """The results. Those that are ready come together, as a round trip takes longer than a quick task."""
+    waiting = deque(futures)
+    while waiting:
+        yield waiting.popleft().result()
+        if client and (ready := list(takewhile(lambda future: future.status == "finished", waiting))):
+            yield from client.gather([waiting.popleft() for _ in ready])

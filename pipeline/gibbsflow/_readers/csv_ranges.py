@@ -22,6 +22,7 @@ from gibbsflow._readers.streams import Block, can_split, read_block
 
 WINDOW_BYTES = 2**18
 LONGEST_RANGE = 8  # in batches. One thread tokenises a range, but a stream feeds all of a worker's.
+_DOUBLED_FROM = 128  # batches. Each table handles its distinct words anew, so fewer tables take less time.
 
 
 def record_ranges(path: UPath, encoding: str, dialect: Dialect, header_bytes: int) -> list[tuple[int, int]]:
@@ -29,7 +30,8 @@ def record_ranges(path: UPath, encoding: str, dialect: Dialect, header_bytes: in
     if dialect.quoting == "backslash" or not can_split(path, encoding):
         return []
     size = path.stat().st_size
-    if not (offsets := range(len(BOM_UTF8) + header_bytes + BATCH_BYTES, size, BATCH_BYTES)):
+    step = BATCH_BYTES * (2 if size >= _DOUBLED_FROM * BATCH_BYTES else 1)
+    if not (offsets := range(len(BOM_UTF8) + header_bytes + step, size, step)):
         return []
     with ThreadPoolExecutor(16) as pool:  # Each window may be a round trip to an object store.
         cuts = set(filter(None, pool.map(partial(_record_end, path, dialect), offsets)))
@@ -59,5 +61,5 @@ def _last_ends(lines: bytes, delimiter: str) -> Iterator[int]:
 
 
 def range_blocks(path: UPath, start: int, stop: int) -> Iterator[Block]:
-    step = BATCH_BYTES + 2 * WINDOW_BYTES  # A range between neighbouring windows is one block.
+    step = 2 * (BATCH_BYTES + WINDOW_BYTES)  # A range between neighbouring windows is one block.
     return (read_block(path, at, min(at + step, stop)) for at in range(start, stop, step))

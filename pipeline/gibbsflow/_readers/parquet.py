@@ -91,7 +91,7 @@ def batched(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     for batch in batches:
         batch.validate(full=True)  # Parquet's reader does not check that text is UTF-8.
         pending.append(batch)
-        if (size := size + batch.nbytes) >= 3 * BATCH_BYTES // 2:
+        if (size := size + batch.nbytes) >= 2 * BATCH_BYTES:
             yield pa.Table.from_batches(pending)
             pending, size = [], 0
     if pending:
