@@ -3,9 +3,11 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow.parquet as pq
 import pytest
 
 import gibbsflow as gf
+from gibbsflow._inference import groups
 from gibbsflow._training import capacity, checkpoint
 from gibbsflow_kernels.batch import Batch
 from sampling import need_gpu
@@ -90,3 +92,17 @@ def test_checkpoints_that_are_spaced_by_time(train, same, monkeypatch):
     model = train(workers=2, iterations=3)
     assert len(saved) in (1, 2)  # After the first iteration, a slice may hold both of the others.
     same(model, train(iterations=3))
+
+
+def test_parts_that_are_scored_together_keep_their_own_rows(train, in_parts, client, tmp_path, monkeypatch):
+    def files(folder):
+        return {path.name: pq.read_table(path) for path in folder.glob("part-*")}
+
+    def mixtures(name):
+        model = train(in_parts, iterations=2)
+        gf.infer(model, in_parts, tmp_path / name, client=client)
+        return files(model.path / "document_topics"), files(tmp_path / name)
+
+    apart = mixtures("apart")
+    monkeypatch.setattr(groups, "_FEWEST_GROUPS", 1)
+    assert mixtures("together") == apart and len(apart[1]) == len(in_parts._stored.parts)

@@ -1,14 +1,17 @@
 """New documents to a `document_topics` dataset, across a cluster."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from distributed import Client
 from upath import UPath
 
 from gibbsflow._cluster.connect import connect
+from gibbsflow._inference.groups import in_groups, rows_of_each
 from gibbsflow._inference.inputs import EncodedPartition, open_documents
 from gibbsflow._inference.worker_model import WorkerModel, map_with_model
 from gibbsflow._priors.stored import source_of
@@ -45,8 +48,10 @@ def run_inference(
             documents.input.unchanged(),
         ):
             pieces = documents.pieces(model, connected)
-            calls = [(piece, draft / part_name(number)) for number, piece in enumerate(pieces)]
-            counts = map_with_model(connected, machine, model, infer_part, calls)
+            parts = [(piece, draft / part_name(number)) for number, piece in enumerate(pieces)]
+            may_join = documents.corpus is not None and not source_of(model)
+            calls = [(group,) for group in in_groups(parts, len(connected.nthreads()) or 1, may_join)]
+            counts = list(chain(*map_with_model(connected, machine, model, infer_parts, calls)))
             totals: dict[str, Any] = {name: sum(each[name] for each in counts) for name in _COUNTS}
             manifest = InferenceManifest(
                 release=__version__, fingerprint=digest, model=model.origin, settings=reading, **totals
@@ -59,15 +64,21 @@ def run_inference(
     return {"output": str(folder)} | manifest.model_dump(include=set(_COUNTS))
 
 
-def infer_part(loaded: WorkerModel, piece: EncodedPartition, path: UPath) -> dict[str, int]:
-    """Returns the numbers that `_COUNTS` names, and how many documents' priors were `assumed`."""
-    documents, model = piece(), loaded.model
-    features = loaded.scorer().features(documents)
-    rows = loaded.scorer().rows(documents, "The input", features.values)
+def infer_parts(loaded: WorkerModel, parts: Sequence[tuple[EncodedPartition, UPath]]) -> list[dict[str, int]]:
+    tables = [piece() for piece, _ in parts]
+    features = list(map(loaded.scorer().features, tables))
+    scored = rows_of_each(loaded.scorer(), tables, "The input", [each.values for each in features])
+    return [
+        _write(loaded.model, rows, path) | {"assumed": int(own.assumed.sum())}
+        for (_, path), rows, own in zip(parts, scored, features, strict=True)
+    ]
+
+
+def _write(model: StoredModel, rows: pa.Table, path: UPath) -> dict[str, int]:
+    """Returns the numbers that `_COUNTS` names."""
     rows = with_names(model.mapping.rows(rows), model.names)
     write_rows(path, rows)
     return {
-        "assumed": int(features.assumed.sum()),
         "documents": len(rows),
         "empty_documents": rows["top_topic"].null_count,
         "tokens": pc.sum(rows["tokens"], min_count=0).as_py(),

@@ -1,5 +1,6 @@
 """What runs on the workers, named as it reads on the dashboard. `tree.py` has the tasks of Dask's tree."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from distributed import secede
 from upath import UPath
 
+from gibbsflow._inference.groups import rows_of_each
 from gibbsflow._inference.scorer import Scorer
 from gibbsflow._priors.labels import Labels
 from gibbsflow._priors.source import features_of
@@ -110,10 +112,13 @@ def finish(trainer: Trainer, names: list[str | None]) -> Scorer:
     return Scorer(trainer.shard.finish(), names, trainer.shard.recipe.source)
 
 
-def write_mixtures(scorer: Scorer, part: Part, folder: UPath, held_out: float, seed: int) -> None:
+def write_mixtures(scorer: Scorer, parts: Sequence[Part], folder: UPath, held_out: float, seed: int) -> None:
     """Documents keep to their labels here, unless they are held out: those show what the model predicts."""
-    documents = read_part(part)
-    features = features_of(scorer.source, documents).values
+    tables = list(map(read_part, parts))
+    features = [features_of(scorer.source, table).values for table in tables]
     if isinstance(scorer.source, Labels):
-        features[held_out_draws(part.first + np.arange(part.documents), seed) < held_out] = -1
-    write_rows(folder / "document_topics" / part.path.name, scorer.rows(documents, part.path, features))
+        for part, values in zip(parts, features, strict=True):
+            values[held_out_draws(part.first + np.arange(part.documents), seed) < held_out] = -1
+    place = " or ".join(str(part.path) for part in parts)
+    for part, rows in zip(parts, rows_of_each(scorer, tables, place, features), strict=True):
+        write_rows(folder / "document_topics" / part.path.name, rows)

@@ -13,6 +13,7 @@ from gibbsflow._cluster.pinned import PinnedTasks
 from gibbsflow._cluster.residents import Kept
 from gibbsflow._cluster.survey import WorkerInfo
 from gibbsflow._errors import InputError
+from gibbsflow._inference.groups import in_groups
 from gibbsflow._store.manifests import Hardware, WorkerHardware
 from gibbsflow._store.state import State
 from gibbsflow._training import tasks, tree
@@ -133,8 +134,9 @@ class Team:
         graph.add_each(tasks.finish, _TRAINER, job.names, keep=_SCORER)
         arguments = _SCORER, folder, job.corpus.path, priors, job.names, job.origin
         written = [graph.add(0, write_topics, *arguments, in_turn=False)]
-        for number, part in enumerate(job.unpublished, 1):
+        may_join = not job.recipe.source and all(math.isinf(share.resident_bytes) for share in self._shares)
+        for number, parts in enumerate(in_groups(job.unpublished, len(self.workers), may_join), 1):
             rank = number % len(self.workers)
-            call = _SCORER, part, folder, job.recipe.held_out, job.recipe.seed
+            call = _SCORER, parts, folder, job.recipe.held_out, job.recipe.seed
             written.append(graph.add(rank, tasks.write_mixtures, *call, in_turn=False))
         return graph.compute(written)[0]
