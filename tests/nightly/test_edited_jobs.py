@@ -53,6 +53,15 @@ def test_other_settings_are_other_topics(job, caplog):
     assert "merges and drops are not carried over" in caplog.text
 
 
+def test_edits_of_topics_that_become_other_ones_get_a_warning(job, caplog):
+    job.night(incremental=None)
+    gf.edit(job.out, drop=2)
+    job.night(incremental=None)
+    assert "mostly other words" not in caplog.text
+    job.run(job.bring(["cloud", "river", "stone"] * 20 + THEMES[:1] * 3), incremental=None)
+    assert "mostly other words: 2." in caplog.text
+
+
 def test_nights(job):
     job.night(**NAMED)
     plain = job.out.with_name("plain")

@@ -35,6 +35,9 @@ from gibbsflow._training.team import Team
 
 logger = logging.getLogger("gibbsflow")
 
+_MOVED_FAR = 0.7
+"""The Hellinger distance of two topics that share about half of their words."""
+
 # Both count the attempts that fail with no checkpoint between them.
 _MOST_FAILURES = 6
 _FAILURES_OF_NCCL = 2
@@ -115,6 +118,7 @@ def publish_model(
         discard(checkpoint.folder_for(output), "checkpoint")
     model = StoredModel.open(output)
     _log_movement(model)
+    _warn_of_outdated_edits(model)
     _warn_of_lost_seeds(model)
     return model
 
@@ -188,6 +192,18 @@ def _warn_of_lost_seeds(model: StoredModel) -> None:
             topic,
             ", ".join(words),
             SEEDS_WITHIN,
+        )
+
+
+def _warn_of_outdated_edits(model: StoredModel) -> None:
+    """Edits go by number, and on very different input a number comes to stand for another theme."""
+    edits, moved = model.edits, model.unedited_topics["moved"].fill_null(0).to_numpy()
+    edited = {*edits.names, *edits.dropped, *(topic for group in edits.merged for topic in group)}
+    if far := sorted(topic for topic in edited if moved[topic] > _MOVED_FAR):
+        logger.warning(
+            "Topics that were named, merged or dropped now have mostly other words: %s. "
+            "Check that their edits still make sense.",
+            ", ".join(map(str, far)),
         )
 
 
