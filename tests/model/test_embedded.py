@@ -100,3 +100,15 @@ def test_nights_and_a_model_that_has_changed(client, minilm_folder, tmp_path):
     for use in lambda: model.infer(NEW), lambda: night(3):
         with pytest.raises(gf.InputError, match="has changed since the corpus was prepared"):
             use()
+
+
+def test_later_jobs_need_not_name_the_embedding_model(job, client, tmp_path):
+    source, folder = write_texts(tmp_path / "texts.jsonl", 24), tmp_path / "job"
+    later = gf.run(source, folder, start_from=job.path, client=client, **JOB)
+    assert later._stored.manifest.source == job._stored.manifest.source
+    named = gf.run(source, folder, topic_names={0: "One"}, iterations=31, client=client)
+    assert len(named.history) == 31 and named._stored.manifest.source == job._stored.manifest.source
+
+    plain = gf.prepare(source, tmp_path / "corpus", min_df=0, language="en", client=client)
+    with pytest.raises(gf.InputError, match="was trained with --embed"):
+        gf.train(plain, tmp_path / "model", start_from=job.path, client=client)

@@ -22,7 +22,9 @@ from gibbsflow._monitoring.news import textfile
 from gibbsflow._monitoring.runs import REPORTING
 from gibbsflow._nightly.history import History, check_first_night, has_nights, train_first
 from gibbsflow._outages import reporting_outages
+from gibbsflow._preparing.network import EMBEDDING
 from gibbsflow._preparing.prepare import plan
+from gibbsflow._priors.stored import embedder_of
 from gibbsflow._readers.columns import loosely
 from gibbsflow._report import report
 from gibbsflow._report.choices import COLUMN_SETTINGS, inherited
@@ -42,8 +44,12 @@ from gibbsflow._store.model import StoredModel
 from gibbsflow._store.news import news_of
 from gibbsflow._store.publish import check_output, clear_up, publish_file
 from gibbsflow._store.temporary import temporary_folder
-from gibbsflow._training.knowledge import wanted_columns
+from gibbsflow._training.job import earlier_model
+from gibbsflow._training.knowledge import inherited_source, wanted_columns
 from gibbsflow._training.train import run_training, train_as_given
+
+_MADE_COLUMNS = {"passage_length": "passage", "embed": EMBEDDING}
+"""The column that each of these settings adds to a corpus, and that the input need not have."""
 
 
 @takes(*JOB_GROUPS)
@@ -119,6 +125,7 @@ def _train_by_nights(
     if history:
         return history.add_night(source, earlier | settings, client, claim)
     check_first_night(source, settings)
+    settings = _with_earlier_source(settings, folder)
     corpus = _prepare(source, folder / "corpus", settings, earlier | settings, earlier)
     report.check_columns(corpus, folder / "report.html", settings, client)
     return train_first(corpus, folder / "model", earlier | settings, client)
@@ -137,6 +144,7 @@ def _train(
     naming = Naming.find(folder / "model", settings, only_if_new=written_out)
     if has_nights(folder) and not Machine.take(settings).force:
         return _only_named(naming, folder, claim)
+    settings = settings if naming else _with_earlier_source(settings, folder)
     preparing = belonging(settings, *PREPARE_GROUPS, Machine)
     if naming:
         if naming.is_new:
@@ -163,6 +171,16 @@ def _only_named(naming: Naming | None, folder: UPath, claim: Callable[[], None])
     return naming.carry_out()
 
 
+def _with_earlier_source(settings: dict[str, Any], folder: UPath) -> dict[str, Any]:
+    """What gave the model of --start-from its documents' priors must be in the new corpus too."""
+    training = Training.take(settings)
+    start = earlier_model(training, folder / "model")
+    implied = inherited_source(training, start)
+    if start and implied and (embedder := embedder_of(start)):
+        implied["embed"] = embedder.model
+    return implied | settings
+
+
 def _prepare(
     source: Any, output: UPath, settings: dict[str, Any], job: dict[str, Any], earlier: dict[str, Any]
 ) -> StoredCorpus:
@@ -171,7 +189,8 @@ def _prepare(
     A column that only the `earlier` report asked for is let go if the input no longer has it.
     """
     keep = Reading.take(settings).keep_column
-    present = {"id", *map(loosely, keep), *(["passage"] if settings.get("passage_length") else [])}
+    made = [column for setting, column in _MADE_COLUMNS.items() if settings.get(setting)]
+    present = {"id", *map(loosely, keep), *made}
     wanted = wanted_columns(Training.take(job))
     wanted += [
         (setting, name) for setting in COLUMN_SETTINGS if (name := getattr(Reporting.take(job), setting))

@@ -19,6 +19,7 @@ from gibbsflow._evaluation.quality import topic_quality
 from gibbsflow._evaluation.ranking import best_of_rows
 from gibbsflow._inference.inputs import EncodedPartition, open_documents, prior_columns, read_piece
 from gibbsflow._inference.worker_model import WorkerModel, map_with_model
+from gibbsflow._priors.stored import source_of
 from gibbsflow._settings.evaluation import Evaluation
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.reading import Reading
@@ -50,6 +51,8 @@ class PartScores(NamedTuple):
     score: np.ndarray
     """The result of `complete`."""
     unknown: int
+    assumed: int
+    """How many of the scored documents lack what their own prior needs."""
 
 
 def run_evaluation(
@@ -80,6 +83,8 @@ def run_evaluation(
         sums = map_with_model(
             connected, machine, model, evaluate_part, [(part, grid) for part in parts], paths
         )
+    if prior_source := source_of(model):
+        prior_source.warn(sum(each.assumed for each in sums))
     return _result(model, grid, sums, scored)
 
 
@@ -140,11 +145,13 @@ def evaluate_part(loaded: WorkerModel, part: EvaluatedPart, grid: np.ndarray) ->
         settings = loaded.model.manifest.settings
         trained = held_out_draws(numbers, settings["seed"]) >= settings["held_out"]
         lengths, words = emptied(trained, lengths, words)
-    score = np.zeros(2, np.int64)
+    score, assumed = np.zeros(2, np.int64), 0
     if part.scored:
-        score = complete(loaded.scorer(), lengths, words, numbers, loaded.scorer().features(table).values)
+        features = loaded.scorer().features(table)
+        score = complete(loaded.scorer(), lengths, words, numbers, features.values)
+        assumed = int(features.assumed[lengths > 0].sum())
     unknown = pc.sum(table["unknown"], min_count=0).as_py()
-    return PartScores(len(table) if part.reference else 0, together, score, unknown)
+    return PartScores(len(table) if part.reference else 0, together, score, unknown, assumed)
 
 
 def _result(

@@ -115,7 +115,7 @@ def _write_mixtures(path: UPath, model: StoredModel) -> None:
     first = 0
     with path.open("wb") as file:
         for rows, dense in dense_batches(model):
-            numbers = number_rows(smoothed(rows, dense, alpha_of(model)), "\t")
+            numbers = number_rows(smoothed(rows, dense, model), "\t")
             write_lines(
                 file,
                 joined(

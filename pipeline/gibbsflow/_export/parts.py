@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
-from gibbsflow._store.manifests import ExportManifest
+from gibbsflow._store.manifests import ExportManifest, StoredEmbeddings
 from gibbsflow._store.mixtures import weights
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import publish
@@ -44,7 +44,12 @@ def alpha_of(model: StoredModel) -> np.ndarray:
     return model.mapping.summed(model.priors.alpha)
 
 
-def smoothed(rows: pa.Table, dense: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+def smoothed(rows: pa.Table, dense: np.ndarray, model: StoredModel) -> np.ndarray:
+    alpha = alpha_of(model)
+    if isinstance(
+        model.manifest.source, StoredEmbeddings
+    ):  # Such weights hold the document's own alpha already.
+        return np.where(dense.any(axis=1, keepdims=True), dense, alpha / alpha.sum())
     # theta_dk = (n_d weight_dk + alpha_k) / (n_d + sum alpha)
     counts = dense * rows["tokens"].to_numpy()[:, None] + alpha
     return counts / counts.sum(axis=1, keepdims=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from gibbsflow._export.parts import alpha_of, dense_batches, number_rows, smoothed
+from gibbsflow._export.parts import dense_batches, number_rows, smoothed
 from gibbsflow._formats.drafts import drafting
 from gibbsflow._store.model import StoredModel
 
@@ -26,9 +26,7 @@ def write(model: StoredModel, output: UPath) -> list[UPath]:
     with drafting() as drafts, drafts.text(output) as file:
         file.write(json.dumps(fields).removesuffix("}").encode())
         _write_matrix(file, "topic_term_dists", (row / row.sum() for row in topics))
-        _write_matrix(
-            file, "doc_topic_dists", (smoothed(*each, alpha_of(model)) for each in dense_batches(model))
-        )
+        _write_matrix(file, "doc_topic_dists", (smoothed(*each, model) for each in dense_batches(model)))
         file.write(b"}\n")
     return [output]
 

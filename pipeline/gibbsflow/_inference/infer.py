@@ -76,7 +76,7 @@ def infer_parts(loaded: WorkerModel, parts: Sequence[tuple[EncodedPartition, UPa
 
 def _write(model: StoredModel, rows: pa.Table, path: UPath) -> dict[str, int]:
     """Returns the numbers that `_COUNTS` names."""
-    rows = with_names(model.mapping.rows(rows), model.names)
+    rows = with_names(model.mapping.rows(rows, model.manifest.source), model.names)
     write_rows(path, rows)
     return {
         "documents": len(rows),

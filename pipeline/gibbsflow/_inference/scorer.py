@@ -13,10 +13,11 @@ from scipy.sparse import csr_array
 from gibbsflow._errors import InputError
 from gibbsflow._preparing.network import LazyNetwork, computed_columns
 from gibbsflow._priors.embeddings import Embeddings
-from gibbsflow._priors.labels import Labels
+from gibbsflow._priors.labels import Labels, check_kept_beside_labels
 from gibbsflow._priors.source import Features, Source, features_of
 from gibbsflow._priors.stored import embedder_of, for_new_documents, source_of
 from gibbsflow._store.corpus import unpack_words
+from gibbsflow._store.mixtures import PREDICTED_LABEL, predicted_labels
 from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.device import Device, open_device
 from gibbsflow_kernels.inference import mixtures, with_alpha
@@ -122,7 +123,8 @@ class Scorer:
             "weights": pa.ListArray.from_arrays(starts, pa.array(weights.data.astype(np.float32))),
         }
         if isinstance(self.source, Labels):
-            columns["predicted_label"] = self.source.predicted(weights)
+            check_kept_beside_labels(documents.column_names)
+            columns[PREDICTED_LABEL] = predicted_labels(columns["topics"], self.source.stored.by_topic)
         vectors = [self.source.stored.column] if isinstance(self.source, Embeddings) else []
         left_out = {"id", "words", *vectors, *computed_columns(documents.schema)}
         carried = documents.select([name for name in documents.column_names if name not in left_out])

@@ -17,6 +17,8 @@ from gibbsflow._nightly.continuation import Continuation
 from gibbsflow._nightly.replay import TakenOut, choose_replay, take_out
 from gibbsflow._nightly.themes import find_themes
 from gibbsflow._nightly.window import apply_window, day_of, is_due
+from gibbsflow._priors.labels import Labels, labels_of, with_named_topics
+from gibbsflow._priors.source import LearnedSource, Source
 from gibbsflow._priors.stored import source_to_train
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.nightly import Nightly
@@ -174,9 +176,10 @@ class _Night:
 
         alpha = np.append(before.priors.alpha, [np.median(before.priors.alpha)] * len(themes))
         priors = Priors(alpha, before.priors.beta)
-        if source := source_to_train(before, self.corpus):
+        if source := self._source(sampled):
             weights = source.first_weights(alpha)
-            weights[:, : before.size] = before.priors.weights
+            if isinstance(source, LearnedSource):
+                weights[:, : before.size] = before.priors.weights
             priors = source.with_weights(priors, weights)
         partial = Partial(tokens / (tokens + self._standing_tokens(taken)), priors, _SMOOTHING / topics)
         seeds = seed_counts(self.corpus, seeds_by_topic(training.seed_words, job.seeded), topics)
@@ -194,6 +197,15 @@ class _Night:
         return replace(
             job, sampled=sampled, training=training, recipe=recipe, priors=priors, origin=origin, names=names
         )
+
+    def _source(self, sampled: list[Part]) -> Source | None:
+        """A label that is new takes the topic that has been given its name."""
+        source = source_to_train(self.before, self.corpus)
+        if not isinstance(source, Labels):
+            return source
+        labels = labels_of(sampled, source.stored.column)
+        topics = with_named_topics(source.stored.topics, labels, self.before.names)
+        return Labels(source.stored.model_copy(update={"topics": topics}))
 
     def _standing_tokens(self, taken: TakenOut) -> int:
         return self.before.manifest.trained_tokens - int(taken.expired.sum() + taken.replayed.sum())

@@ -132,7 +132,9 @@ class Encoder:
             ids = columns.pop("id") if "id" in columns else first + np.arange(len(table))
             encoded.append(pa.table({"id": ids, **self._encode(content, contents), **columns}))
             first += len(table)
-        return pa.concat_tables(encoded) if encoded else _SCHEMA.empty_table()
+        if not encoded:
+            return pa.schema([*_SCHEMA, *((name, pa.null()) for name in contents.keep)]).empty_table()
+        return pa.concat_tables(encoded)
 
     def _encode(self, content: pa.Array, contents: Contents) -> dict[str, Any]:
         kind, names = contents.kind, contents.names

@@ -3,22 +3,29 @@
 This is Labeled LDA (Ramage and others, 2009). A document without a label has the common alpha.
 """
 
+import logging
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import csr_array
 
 from gibbsflow._cluster.partitions import map_reduce
 from gibbsflow._errors import InputError
 from gibbsflow._formulas.values import as_labels
 from gibbsflow._priors.source import Features, Source
-from gibbsflow._store.corpus import Part, StoredCorpus, read_part
+from gibbsflow._store.corpus import Part, read_part
 from gibbsflow._store.manifests import StoredLabels
+from gibbsflow._store.mixtures import PREDICTED_LABEL
 from gibbsflow_kernels.layout import LABELS, MAX_TOPICS, offsets
 
+logger = logging.getLogger("gibbsflow")
+
 _SEPARATORS = "[;|]"
+_WRITTEN_LIST = re.compile(r"""\[\s*(['"].*|[\d\s,.]*)\]|c\(".*\)""")
+"""What Python, JSON and R make of a list in a CSV file."""
 _FEW_LABELS = 50
 """With more, a column that has a value for every other document is taken for a mistake."""
 
@@ -36,23 +43,54 @@ def labels_in(table: pa.Table, name: str) -> tuple[np.ndarray, pa.Array]:
     return pc.list_parent_indices(column).filter(labels.is_valid()).to_numpy(), labels.drop_null()
 
 
-def find_labels(corpus: StoredCorpus, name: str) -> list[str]:
+def labels_of(parts: Sequence[Part], name: str) -> list[str]:
     """The column's labels: whole numbers in their order, and then the rest by their spelling."""
 
     def labels_of_part(part: Part) -> set[str]:
         return set(labels_in(read_part(part, [name]), name)[1].unique().to_pylist())
 
-    found = map_reduce(
-        None, labels_of_part, [(part,) for part in corpus.parts], lambda sets: set().union(*sets)
-    )
-    if not found:
-        raise InputError(f"Column {name!r} (--label-column) of {corpus.path} is empty. Label some documents.")
-    if len(found) > min(max(corpus.documents // 2, _FEW_LABELS), MAX_TOPICS):
-        raise InputError(
-            f"Column {name!r} (--label-column) has {len(found):,} labels for {corpus.documents:,} documents, "
-            "and each label takes a topic. Name a column of categories."
-        )
+    found = map_reduce(None, labels_of_part, [(part,) for part in parts], lambda sets: set().union(*sets))
     return sorted(found, key=lambda label: (0, len(label), label) if label.isdecimal() else (1, 0, label))
+
+
+def check_labels(labels: list[str], name: str, documents: int) -> None:
+    """Refuse what cannot be meant as labels, and warn of those that may be misread."""
+    column = f"Column {name!r} (--label-column)"
+    if not labels:
+        raise InputError(f"{column} is empty. Label some documents.")
+    if written := next(filter(_WRITTEN_LIST.fullmatch, labels), None):
+        raise InputError(f"{column} has lists as text, such as {written}. Separate a cell's labels with ';'.")
+    if len(labels) > min(max(documents // 2, _FEW_LABELS), MAX_TOPICS):
+        raise InputError(
+            f"{column} has {len(labels):,} labels for {documents:,} documents, and each label takes a topic. "
+            "Name a column of categories."
+        )
+    known = set(labels)
+    if joint := [label for label in labels if "," in label and known >= set(re.split(r"\s*,\s*", label))]:
+        logger.warning(
+            "%s: %r counts as one label. If it is several, separate them with ';'.", column, joint[0]
+        )
+    spellings = {label.casefold(): label for label in labels}
+    if variants := [label for label in labels if spellings[label.casefold()] != label]:
+        logger.warning(
+            "%s: %r and %r count as two labels.", column, variants[0], spellings[variants[0].casefold()]
+        )
+
+
+def check_kept_beside_labels(kept: Collection[str]) -> None:
+    if PREDICTED_LABEL in kept:
+        raise InputError(
+            f"Cannot keep a column named {PREDICTED_LABEL!r}: a model with labels adds its own. Rename it."
+        )
+
+
+def with_named_topics(
+    topics: Mapping[str, int], labels: Iterable[str], names: Sequence[str | None]
+) -> dict[str, int]:
+    """Each label's topic. One that `topics` lacks takes the free topic that has its name, if there is one."""
+    taken = set(topics.values())
+    free = {name: topic for topic, name in enumerate(names) if topic not in taken}
+    return {**topics, **{label: free[label] for label in labels if label in free and label not in topics}}
 
 
 @dataclass(frozen=True)
@@ -90,12 +128,4 @@ class Labels(Source):
 
     def names(self, size: int) -> list[str | None]:
         """Each topic's label, if it has one."""
-        by_topic = {topic: label for label, topic in self.stored.topics.items()}
-        return [by_topic.get(topic) for topic in range(size)]
-
-    def predicted(self, weights: csr_array) -> pa.Array:
-        """The label of each document's heaviest topic that has one. A row lists its largest weight first."""
-        labels = pa.array(self.names(weights.shape[1]), pa.string()).take(weights.indices)
-        labelled = np.append(np.flatnonzero(labels.is_valid()), weights.nnz)
-        first = labelled[np.searchsorted(labelled, weights.indptr[:-1])]
-        return labels.take(pa.array(first, mask=first >= weights.indptr[1:]))
+        return list(map(self.stored.by_topic.get, range(size)))

@@ -35,13 +35,17 @@ def with_chosen(names: list[str | None], chosen: Mapping[int, str]) -> list[str 
     return [chosen.get(topic, name) or None for topic, name in enumerate(names)]
 
 
-def place_seeds(training: Training, earlier: StoredModel | None, names: list[str | None]) -> dict[str, int]:
-    """The topic for each key of the seed words, which is a topic's number or a name.
+def place_seeds(
+    training: Training, earlier: StoredModel | None, names: list[str | None], labelled: Mapping[str, int]
+) -> dict[str, int]:
+    """The topic for each key of the seed words, which is a label, a topic's number or a name.
 
+    `labelled` has each label's topic. Labels come first, as a codebook's are often numbers.
     A name goes to the topic that has it already, or else to the earlier model's topic that has its words,
     or else to the first topic that has no name.
     """
     seeded = {key: int(key) for key in training.seed_words if _is_number(key)}
+    seeded |= {key: labelled[key] for key in training.seed_words if key in labelled}
     check_topic_numbers(seeded.values(), training.topics)
     names = with_chosen(names, training.topic_names)
     seeded_before = seeded_topics(earlier) if earlier else {}

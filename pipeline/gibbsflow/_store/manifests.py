@@ -262,6 +262,10 @@ class StoredLabels(_Fields):
     topics: Annotated[dict[str, NonNegativeInt], Field(min_length=1)]
     """Each label's topic."""
 
+    @property
+    def by_topic(self) -> dict[int, str]:
+        return {topic: label for label, topic in self.topics.items()}
+
 
 class StoredEmbeddings(_Fields):
     column: str

@@ -11,8 +11,8 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from gibbsflow._errors import InputError
-from gibbsflow._store.manifests import Edits
-from gibbsflow._store.mixtures import weights
+from gibbsflow._store.manifests import Edits, StoredLabels, StoredSource
+from gibbsflow._store.mixtures import PREDICTED_LABEL, predicted_labels, weights
 
 Matrix = TypeVar("Matrix", np.ndarray, csr_array)
 
@@ -61,13 +61,14 @@ class TopicMapping:
         scaled = summed / summed.sum(axis=1, dtype=np.float64).clip(1e-300)[:, None]
         return scaled if isinstance(scaled, np.ndarray) else scaled.tocsr()
 
-    def rows(self, rows: pa.Table) -> pa.Table:
+    def rows(self, rows: pa.Table, source: StoredSource | None = None) -> pa.Table:
         """Rows of `document_topics`, but for their `name`. The tokens of a dropped topic leave `tokens`."""
         if self.is_identity:
             return rows
         before = weights(rows, len(self.targets))
         kept_share = before @ (self.targets != DROPPED)
-        tokens = np.maximum(np.rint(rows["tokens"].to_numpy() * kept_share), kept_share > 0)
+        kept_tokens = rows["tokens"].to_numpy() * kept_share
+        tokens = np.maximum(np.rint(kept_tokens), kept_tokens > 0)
 
         after = self.mixtures(before).tocoo()
         order = np.lexsort((after.col, -after.data, after.row))  # Each row lists its largest weight first.
@@ -75,8 +76,15 @@ class TopicMapping:
         topics = pa.array(after.col[order], pa.int32())
         columns = {
             "tokens": pa.array(tokens.astype(np.int32)),
-            "top_topic": topics.take(pa.array(starts[:-1], mask=tokens == 0)),
+            "top_topic": topics.take(pa.array(starts[:-1], mask=np.diff(starts) == 0)),
             "topics": pa.ListArray.from_arrays(starts, topics),
             "weights": pa.ListArray.from_arrays(starts, after.data[order].astype(np.float32)),
         }
+        if isinstance(source, StoredLabels):
+            columns[PREDICTED_LABEL] = predicted_labels(columns["topics"], self._labels(source.by_topic))
         return pa.table({name: columns.get(name, rows[name]) for name in rows.column_names})
+
+    def _labels(self, labels: dict[int, str]) -> dict[int, str]:
+        """A merged topic keeps its own label. If it has none, it takes the first of its members' labels."""
+        taken = {int(self.targets[topic]): labels[topic] for topic in sorted(labels, reverse=True)}
+        return {topic: labels.get(topic, label) for topic, label in taken.items() if topic != DROPPED}

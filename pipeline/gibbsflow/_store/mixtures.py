@@ -1,7 +1,8 @@
 """The rows of a `document_topics` dataset, which a model and the result of inference both have."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
@@ -10,6 +11,8 @@ from upath import UPath
 from gibbsflow._errors import InputError
 from gibbsflow._store.files import write_table
 from gibbsflow_kernels.layout import offsets
+
+PREDICTED_LABEL = "predicted_label"
 
 
 def write_rows(path: UPath, rows: pa.Table) -> None:
@@ -25,6 +28,15 @@ def with_names(rows: pa.Table, names: Sequence[str | None]) -> pa.Table:
         return rows
     place = rows.column_names.index("top_topic") + 1
     return rows.add_column(place, "name", pa.array(names, pa.string()).take(rows["top_topic"]))
+
+
+def predicted_labels(topics: pa.ListArray, labels: Mapping[int, str]) -> pa.Array:
+    """For each row, the label of its first topic that has one. A row lists its heaviest topic first."""
+    places = pc.index_in(topics.values, pa.array(list(labels), pa.int32()))
+    found, starts = pa.array(list(labels.values()), pa.string()).take(places), topics.offsets.to_numpy()
+    labelled = np.append(np.flatnonzero(found.is_valid()), len(found))
+    first = labelled[np.searchsorted(labelled, starts[:-1])]
+    return found.take(pa.array(first, mask=first >= starts[1:]))
 
 
 def weights(rows: pa.Table, size: int) -> csr_array:

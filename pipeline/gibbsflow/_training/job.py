@@ -26,13 +26,13 @@ from gibbsflow._steering.seeds import (
     with_chosen,
 )
 from gibbsflow._store.corpus import Part, StoredCorpus
-from gibbsflow._store.manifests import Edits
+from gibbsflow._store.manifests import Edits, StoredEmbeddings
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import check_output, is_whole
 from gibbsflow._training import checkpoint
 from gibbsflow._training.anchors import with_anchors
 from gibbsflow._training.capacity import MOST_TOKENS_OF_A_WORD
-from gibbsflow._training.knowledge import first_source, place_labels, with_implied_source
+from gibbsflow._training.knowledge import first_source, place_labels, warn_of_surprises, with_implied_source
 from gibbsflow._training.recipe import Recipe
 from gibbsflow_kernels.priors import Priors
 
@@ -108,7 +108,8 @@ def plan(
     started_from = earlier.unnamed_fingerprint if earlier else None
     afresh = afresh or machine.force
     under_way = None if there is None or afresh else _course_of(there, corpus, training, earlier)
-    course = under_way or _Course(place_seeds(training, earlier, unchosen), started_from)
+    labelled = labels.stored.topics if labels else {}
+    course = under_way or _Course(place_seeds(training, earlier, unchosen, labelled), started_from)
     identity = run_identity(corpus, training, *course)
     edits = _inherited_edits(there, earlier, identity)
     training = training.model_copy(update={"topic_names": edits.over(training.topic_names)})
@@ -124,6 +125,7 @@ def plan(
         check_output(output, "model")
         check_output(checkpoint.folder_for(output), "checkpoint")
         check_counts(corpus)
+        warn_of_surprises(training, corpus)
         if is_continued and not under_way:
             logger.info("Starting from the model at %s, to keep its edits. --force starts afresh.", output)
         origin = Origin.match(earlier, corpus) if earlier else None
@@ -220,13 +222,18 @@ def _with_topics_of(earlier: StoredModel, training: Training) -> Training:
 
 
 def first_priors(training: Training, earlier: StoredModel | None = None) -> Priors:
-    """An earlier model's priors carry on, unless others are given."""
+    """An earlier model's priors carry on, unless others are given.
+
+    With embeddings, alpha is the weight of a document's vector. That is never learned, and means nothing to
+    a model without them.
+    """
     usual = STRENGTH / training.topics if training.embedding_column else min(5 / training.topics, 0.1)
     alpha = np.full(training.topics, training.alpha or usual)
     if earlier is None:
         return Priors(alpha, training.beta)
     beta = training.beta if "beta" in training.model_fields_set else earlier.priors.beta
-    return Priors(alpha if training.alpha else earlier.priors.alpha, beta)
+    is_alike = bool(training.embedding_column) == isinstance(earlier.manifest.source, StoredEmbeddings)
+    return Priors(earlier.priors.alpha if is_alike and not training.alpha else alpha, beta)
 
 
 def check_counts(corpus: StoredCorpus) -> None:

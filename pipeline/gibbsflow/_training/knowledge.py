@@ -5,13 +5,20 @@ from scipy.sparse import csr_array
 
 from gibbsflow._errors import InputError
 from gibbsflow._formulas.formula import parse
+from gibbsflow._logs import logger
 from gibbsflow._preparing.network import EMBEDDING, are_alike
 from gibbsflow._priors.covariates import Covariates
 from gibbsflow._priors.embeddings import SAMPLED_DOCUMENTS, Embeddings
 from gibbsflow._priors.kmeans import k_means
-from gibbsflow._priors.labels import Labels, find_labels
+from gibbsflow._priors.labels import (
+    Labels,
+    check_kept_beside_labels,
+    check_labels,
+    labels_of,
+    with_named_topics,
+)
 from gibbsflow._priors.source import Source
-from gibbsflow._priors.stored import source_of, source_to_train
+from gibbsflow._priors.stored import embedder_of, source_of, source_to_train
 from gibbsflow._readers.columns import loosely
 from gibbsflow._settings.training import SOURCE_SETTINGS, Training
 from gibbsflow._store.cells import as_matrix
@@ -22,6 +29,9 @@ from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.layout import Cells, offsets, sweep_key
 from gibbsflow_kernels.priors import Priors
 
+_REGRESSION_ITERATIONS = 100
+"""With fewer, coefficients that start from 0 get too few Newton steps."""
+
 
 def wanted_columns(training: Training) -> list[tuple[str, str]]:
     """Each column that the priors need, after the setting that names it."""
@@ -30,16 +40,44 @@ def wanted_columns(training: Training) -> list[tuple[str, str]]:
     return [(setting, name) for setting in SOURCE_SETTINGS if (name := getattr(training, setting))]
 
 
+def inherited_source(training: Training, earlier: StoredModel | None) -> dict[str, str]:
+    """The setting of the earlier model's source, if the job gives none of the three, not even empty."""
+    if earlier and (source := source_of(earlier)) and training.model_fields_set.isdisjoint(SOURCE_SETTINGS):
+        return {source.setting: earlier.manifest.settings[source.setting]}
+    return {}
+
+
 def with_implied_source(training: Training, corpus: StoredCorpus, earlier: StoredModel | None) -> Training:
     """A job that names no source takes the earlier model's, or else the corpus's vectors from --embed."""
-    if training.model_fields_set.isdisjoint(SOURCE_SETTINGS):
-        if earlier and (source := source_of(earlier)):
-            training = training.model_copy(update={source.setting: earlier.manifest.settings[source.setting]})
-        elif corpus.manifest.embedder:
-            training = training.model_copy(update={"embedding_column": EMBEDDING})
+    training = training.model_copy(update=inherited_source(training, earlier))
+    is_open = not wanted_columns(training) and "embedding_column" not in training.model_fields_set
+    if is_open and corpus.manifest.embedder:
+        training = training.model_copy(update={"embedding_column": EMBEDDING})
+    if earlier and training.embedding_column == EMBEDDING:
+        _check_embedded(corpus, earlier)
     for setting, name in wanted_columns(training):
         _kept_name(corpus, name, Training.flags(setting)[-1])
     return training
+
+
+def _check_embedded(corpus: StoredCorpus, earlier: StoredModel) -> None:
+    if (embedder := embedder_of(earlier)) and EMBEDDING not in kept_columns(corpus.parts[0].path):
+        raise InputError(
+            f"{earlier.path} was trained with --embed {embedder.model}. Prepare {corpus.path} with that too, "
+            'or give --embedding-column "" to do without.'
+        )
+
+
+def warn_of_surprises(training: Training, corpus: StoredCorpus) -> None:
+    """Where a source does less than its user would think."""
+    wanted = wanted_columns(training)
+    is_embedded = corpus.manifest.embedder and training.embedding_column == EMBEDDING
+    if wanted and not is_embedded:
+        flag = Training.flags(wanted[0][0])[-1]
+        if corpus.manifest.embedder:
+            logger.warning("The vectors of --embed are not used, as %s sets the documents' priors.", flag)
+        if corpus.manifest.settings.get("group", 1) > 1:
+            logger.warning("With --group, %s reads only the first document of each group.", flag)
 
 
 def _embedder(corpus: StoredCorpus, column: str) -> Embedder | None:
@@ -63,7 +101,9 @@ def place_labels(training: Training, corpus: StoredCorpus, earlier: StoredModel 
     if not training.label_column:
         return None
     column = _kept_name(corpus, training.label_column, "--label-column")
-    labels = find_labels(corpus, column)
+    labels = labels_of(corpus.parts, column)
+    check_labels(labels, column, corpus.documents)
+    check_kept_beside_labels(kept_columns(corpus.parts[0].path))
     if earlier is None:
         if "topics" in training.model_fields_set and training.topics < len(labels):
             raise InputError(
@@ -73,9 +113,9 @@ def place_labels(training: Training, corpus: StoredCorpus, earlier: StoredModel 
         return Labels(StoredLabels(column=column, topics={label: at for at, label in enumerate(labels)}))
 
     before = earlier.manifest.source
-    topics = dict(before.topics) if isinstance(before, StoredLabels) else {}
-    named = {name: topic for topic, name in enumerate(earlier.names) if topic not in topics.values()}
-    topics |= {label: named[label] for label in labels if label in named and label not in topics}
+    topics = with_named_topics(
+        before.topics if isinstance(before, StoredLabels) else {}, labels, earlier.names
+    )
     if topics.keys().isdisjoint(labels):
         raise InputError(
             f"No topic of {earlier.path} is named after a label in {column!r}, such as {labels[0]!r}. "
@@ -99,6 +139,11 @@ def first_source(
     elif earlier and _asks_for(training, corpus, earlier) and (inherited := source_to_train(earlier, corpus)):
         return inherited, inherited.with_weights(priors, earlier.priors.weights)
     elif training.covariates:
+        if training.iterations < _REGRESSION_ITERATIONS:
+            logger.warning(
+                "The coefficients of --covariates start from 0, and need --iterations %d or more to settle.",
+                _REGRESSION_ITERATIONS,
+            )
         source = Covariates.fit(training.covariates, corpus, training.topics)
     elif training.embedding_column:
         return _clustered(training, corpus, priors, seeds, is_fresh=earlier is None)
