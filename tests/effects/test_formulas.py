@@ -9,9 +9,14 @@ import pytest
 
 from gibbsflow import InputError
 from gibbsflow._formulas.design import Design, complete_rows
-from gibbsflow._formulas.fitting import fit_design, fit_to_table
-from gibbsflow._formulas.formula import columns_of
+from gibbsflow._formulas.fitting import fit_design
+from gibbsflow._formulas.formula import columns_of, require_columns
 from gibbsflow._store.manifests import StoredDesign
+
+
+def fit_to_table(formula, table):
+    require_columns(columns_of(formula), table.column_names)
+    return fit_design(None, formula, lambda: table, [()])
 
 
 def people(rows=300):

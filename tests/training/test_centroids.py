@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from gibbsflow._priors.discriminant import discriminants, precision_of
-from gibbsflow._priors.kmeans import k_means, unit_rows
+from gibbsflow._priors.kmeans import k_means, to_unit_length
 from gibbsflow_kernels.layout import sweep_key
 
 
@@ -13,7 +13,7 @@ def clusters(seed):
     """Twelve, of which the largest has twelve times the points of the smallest."""
     rng = np.random.default_rng(seed)
     centres, members = rng.normal(size=(12, 40)), np.repeat(np.arange(12), np.arange(1, 13) * 20)
-    return centres, members, unit_rows(centres[members] + rng.normal(0, 0.7, (len(members), 40)))
+    return centres, members, to_unit_length(centres[members] + rng.normal(0, 0.7, (len(members), 40)))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -27,7 +27,7 @@ def test_given_centroids_keep_their_places():
     centres, _, points = clusters(0)
     given = np.zeros_like(centres)
     given[[11, 3]] = centres[[0, 7]]
-    nearest = (k_means(points, given, sweep_key(0, 0)) @ unit_rows(centres).T).argmax(axis=1)
+    nearest = (k_means(points, given, sweep_key(0, 0)) @ to_unit_length(centres).T).argmax(axis=1)
     assert nearest[[11, 3]].tolist() == [0, 7]
 
 
@@ -38,11 +38,11 @@ def test_fewer_points_than_centroids():
 
 def test_discriminants_are_fishers_and_have_unit_variance():
     rng = np.random.default_rng(0)
-    points = unit_rows(rng.normal(size=(5000, 6)) @ (np.eye(6) + rng.normal(0, 0.2, (6, 6))))
+    points = to_unit_length(rng.normal(size=(5000, 6)) @ (np.eye(6) + rng.normal(0, 0.2, (6, 6))))
     centroids = np.vstack([points[:3], np.zeros(6)])
     found = discriminants(centroids, precision_of(points))
     fishers = np.linalg.solve(np.cov(points.T), points[:3].T)
-    np.testing.assert_allclose(unit_rows(found.T)[:3], unit_rows(fishers.T), atol=0.05)
+    np.testing.assert_allclose(to_unit_length(found.T)[:3], to_unit_length(fishers.T), atol=0.05)
     np.testing.assert_allclose((points @ found).std(axis=0), [1, 1, 1, 0], atol=0.05)
 
 

@@ -68,6 +68,11 @@ def map_reduce(
         return _gather(client, task, [subtree(submit, calls)])[0]
 
 
+def add_up(results: Sequence[Any]) -> Any:
+    """The `merge` for results that `+` adds, such as dense or sparse arrays."""
+    return sum(results[1:], results[0])
+
+
 def map_with_state(
     client: Client,
     workers: Sequence[str],

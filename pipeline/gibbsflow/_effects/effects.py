@@ -16,7 +16,7 @@ from gibbsflow._effects.drift import drifted_topics
 from gibbsflow._effects.least_squares import Fit, Regression
 from gibbsflow._effects.observations import Observations
 from gibbsflow._effects.pooling import LEAST_CAPTURED, pooled
-from gibbsflow._errors import InputError
+from gibbsflow._errors import InputError, first_few
 from gibbsflow._formulas.design import Design
 from gibbsflow._formulas.fitting import fit_design
 from gibbsflow._formulas.formula import columns_of, require_columns
@@ -157,17 +157,15 @@ def _judge_terms(design: Design, regression: Regression) -> None:
             "measure errors by. Take the clusters' column out of the formula, or drop --cluster."
         )
     if hopeless.any():
-        logger.warning("No error can be given for %s: they compare single %s.", _some(terms[hopeless]), units)
+        logger.warning(
+            "No error can be given for %s: they compare single %s.", first_few(terms[hopeless]), units
+        )
     if weak.any():
         logger.warning(
             "Very few %s decide %s. Go by the intervals there, which allow for it, and not by std_error.",
             units,
-            _some(terms[weak]),
+            first_few(terms[weak]),
         )
-
-
-def _some(items: np.ndarray, most: int = 3) -> str:
-    return ", ".join(map(str, items[:most])) + (f" and {len(items) - most:,} more" * (len(items) > most))
 
 
 def _warn_of_drift(topics: np.ndarray) -> None:
@@ -175,7 +173,7 @@ def _warn_of_drift(topics: np.ndarray) -> None:
         logger.warning(
             "These topics took on other words while the draws were made, so their effects may not hold "
             "for the topics as the model has them: %s. Train for more iterations, or compare with --draws 0.",
-            _some(topics, 20),
+            first_few(topics, 20),
         )
 
 

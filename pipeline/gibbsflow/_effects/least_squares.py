@@ -7,7 +7,7 @@ and statsmodels use. Without clusters, each row is its own.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from distributed import Client
 from scipy.linalg import solve_triangular
 from scipy.sparse import csr_array
 
-from gibbsflow._cluster.partitions import map_reduce
+from gibbsflow._cluster.partitions import add_up, map_reduce
 from gibbsflow._effects.calibration import Calibration, of_clusters, of_rows, row_sums
 from gibbsflow._errors import InputError
 
@@ -80,9 +80,9 @@ class Regression:
         basis = _Basis(solve_triangular(outline.r, np.eye(len(terms))), outline.clusters)
         calls, factor = [(basis, read) for read in partitions], _factor(outline.rows, basis)
         if outline.clusters is None:
-            calibration = of_rows(map_reduce(client, sum_leverages, calls, add), factor)
+            calibration = of_rows(map_reduce(client, sum_leverages, calls, add_up), factor)
             return cls(client, partitions, outline.rows, basis, calibration, None)
-        grams = map_reduce(client, sum_grams, calls, add).toarray().reshape(-1, len(terms), len(terms))
+        grams = map_reduce(client, sum_grams, calls, add_up).toarray().reshape(-1, len(terms), len(terms))
         return cls(
             client, partitions, outline.rows, basis, of_clusters(grams, basis.r_inverse, factor), grams
         )
@@ -95,10 +95,10 @@ class Regression:
         """`responses` has one item for each partition."""
         calls = [(self.basis, *pair) for pair in zip(self.partitions, responses, strict=True)]
         if self.grams is None:
-            projected = map_reduce(self.client, project, calls, add)
-            squares = map_reduce(self.client, sum_squares, [(*call, projected) for call in calls], add)
+            projected = map_reduce(self.client, project, calls, add_up)
+            squares = map_reduce(self.client, sum_squares, [(*call, projected) for call in calls], add_up)
         else:
-            by_cluster = map_reduce(self.client, project_by_cluster, calls, add)
+            by_cluster = map_reduce(self.client, project_by_cluster, calls, add_up)
             projected, squares = _sum_clusters(self.basis, self.grams, by_cluster)
         return Fit(self.basis.r_inverse @ projected, _factor(self.rows, self.basis) * squares)
 
@@ -159,10 +159,6 @@ def merge_outlines(parts: list[_Outline]) -> _Outline:
 
 def _triangle(x: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.qr(x, mode="r"))
-
-
-def add(parts: list[Any]) -> Any:
-    return sum(parts[1:], parts[0])
 
 
 def sum_leverages(basis: _Basis, read: ReadRows) -> np.ndarray:

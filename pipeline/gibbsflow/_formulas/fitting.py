@@ -54,11 +54,6 @@ def fit_to_parts(client: Client | None, formula: str, parts: Sequence[UPath]) ->
     return fit_design(client, formula, read_table, [(path, list(columns)) for path in parts])
 
 
-def fit_to_table(formula: str, table: pa.Table) -> Design:
-    require_columns(parse(formula).columns, table.column_names)
-    return fit_design(None, formula, lambda: table, [()])
-
-
 def fit_design(client: Client | None, formula: str, read: Reader, calls: Sequence[Call]) -> Design:
     """Fit to the rows of `read(*call)`, over all the calls."""
     parsed = parse(formula)

@@ -1,15 +1,13 @@
 """How each group or period words a topic: the stored assignments, counted by a kept column."""
 
 import logging
-from functools import reduce
-from operator import add
 
 import numpy as np
 import pyarrow as pa
 from distributed import Client
 from scipy.sparse import csr_array
 
-from gibbsflow._cluster.partitions import map_reduce
+from gibbsflow._cluster.partitions import add_up, map_reduce
 from gibbsflow._errors import InputError
 from gibbsflow._evaluation.ranking import row_numbers
 from gibbsflow._report.axes import Axis, Surveys, kept_field
@@ -44,7 +42,7 @@ def count_by(
     labels = pa.concat_arrays([labels, pa.nulls(1, labels.type)])
     calls = [(model, part, axis, topics, len(labels)) for part in corpus.parts]
     with model.reading(names=False):
-        counts = map_reduce(client, count_part, calls, add_counts)
+        counts = map_reduce(client, count_part, calls, add_up)
     corpus.check_unchanged()
     counts.sort_indices()
 
@@ -102,7 +100,3 @@ def count_part(model: StoredModel, part: Part, axis: Axis, topics: np.ndarray, p
     rows = np.searchsorted(topics, assigned[wanted]) * places + token_places[wanted]
     shape = len(topics) * places, model.manifest.words
     return csr_array((np.ones(len(rows), np.int64), (rows, words[wanted])), shape)
-
-
-def add_counts(counts: list[csr_array]) -> csr_array:
-    return reduce(add, counts)

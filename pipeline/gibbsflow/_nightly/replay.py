@@ -10,7 +10,7 @@ from distributed import Client
 from scipy.sparse import csr_array
 from upath import UPath
 
-from gibbsflow._cluster.partitions import map_reduce
+from gibbsflow._cluster.partitions import add_up, map_reduce
 from gibbsflow._store.corpus import Part, emptied, read_part_words
 from gibbsflow._store.manifests import AssignmentsFile, PartAge
 from gibbsflow._store.model import StoredModel
@@ -109,8 +109,8 @@ def _documents_in(file: AssignmentsFile, part: Part, size: int) -> tuple[np.ndar
 def merge_taken(pieces: list[TakenOut]) -> TakenOut:
     expired, replayed, rewritten, superseded = zip(*pieces, strict=True)
     return TakenOut(
-        sum(expired[1:], expired[0]),
-        sum(replayed[1:], replayed[0]),
+        add_up(expired),
+        add_up(replayed),
         list(chain.from_iterable(rewritten)),
         list(chain.from_iterable(superseded)),
     )

@@ -143,7 +143,7 @@ def _load(name: str, device: str | None) -> Any:
         except ImportError as error:
             raise InputError(
                 f"The embedding model {name} needs the sentence-transformers package ({error}). "
-                'In the gibbsflow folder: pip install ".[embed]"'
+                'Install it: pip install "gibbsflow[embed]"'
             ) from None
         try:
             with _without_progress_bars():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from upath import UPath
 
-from gibbsflow._errors import InputError
+from gibbsflow._errors import InputError, first_few
 from gibbsflow._locations import locate
 from gibbsflow._outages import is_file
 from gibbsflow._readers.wordlist import read_words
@@ -150,5 +150,4 @@ def _entries(text: str, separator: str) -> Iterator[str]:
 
 def examples(entries: Sequence[str]) -> str:
     """The first few entries, for a message."""
-    listed = ", ".join(repr(entry[:40]) for entry in entries[:5])
-    return f"{listed} and {len(entries) - 5:,} more" if len(entries) > 5 else listed
+    return first_few([repr(entry[:40]) for entry in entries], 5)

@@ -19,7 +19,7 @@ def library() -> Any:
         import tokenizers
     except ImportError:
         raise InputError(
-            'Subword tokenizers need the tokenizers package. In the gibbsflow folder: pip install ".[bpe]"'
+            'Subword tokenizers need the tokenizers package. Install it: pip install "gibbsflow[bpe]"'
         ) from None
     return tokenizers
 

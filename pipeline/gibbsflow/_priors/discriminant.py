@@ -6,7 +6,7 @@ directions in which all texts vary, such as their style, and which a plain cosin
 
 import numpy as np
 
-from gibbsflow._priors.kmeans import as_whole_numbers, unit_rows
+from gibbsflow._priors.kmeans import as_whole_numbers, to_unit_length
 from gibbsflow._priors.source import column_sums
 from gibbsflow_kernels.caching import compiled
 
@@ -30,7 +30,7 @@ def precision_of(unit_vectors: np.ndarray) -> np.ndarray:
 
 def discriminants(centroids: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """A column for each centroid. Its products with the corpus's vectors have a variance of about 1."""
-    means = as_whole_numbers(unit_rows(centroids)).astype(np.float64).T
+    means = as_whole_numbers(to_unit_length(centroids)).astype(np.float64).T
     directions = precision @ means / _UNITS
     variances = column_sums(directions * means) / len(means)
     return directions / np.sqrt(np.where(variances > 0, variances, 1))

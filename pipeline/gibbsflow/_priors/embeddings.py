@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from gibbsflow._errors import InputError
 from gibbsflow._priors.discriminant import discriminants, precision_of
-from gibbsflow._priors.kmeans import as_whole_numbers, unit_rows
+from gibbsflow._priors.kmeans import as_whole_numbers, to_unit_length
 from gibbsflow._priors.source import Features, LearnedSource, Sample, column_sums
 from gibbsflow._store.manifests import Embedder, StoredEmbeddings
 from gibbsflow_kernels.device import Device, pack
@@ -52,7 +52,7 @@ def vectors_in(table: pa.Table, name: str, dimensions: int | None = None) -> np.
         pc.list_flatten(column).to_numpy(zero_copy_only=False).reshape(vectors[sizes > 0].shape)
     )
     refuse(~np.isfinite(vectors).all(axis=1), "has a missing or infinite number")
-    return unit_rows(vectors)
+    return to_unit_length(vectors)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Embeddings(LearnedSource):
         vectors = vectors_in(table, self.stored.column, len(self.stored.centre))
         is_present = np.count_nonzero(vectors, axis=1) > 0
         vectors[is_present] -= self.stored.centre
-        return Features(unit_rows(vectors).astype(np.float32), ~is_present)
+        return Features(to_unit_length(vectors).astype(np.float32), ~is_present)
 
     def first_weights(self, alpha: np.ndarray) -> np.ndarray:
         return np.zeros((len(self.stored.centre), len(alpha)))

@@ -17,8 +17,8 @@ _ROUNDS_BEFORE, _ROUNDS_AFTER = 10, 3
 _CELLS_AT_ONCE = 1 << 22
 
 
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    """Each row at length 1. A row of zeros stays."""
+def to_unit_length(vectors: np.ndarray) -> np.ndarray:
+    """Each row at length 1, with the same bits on any machine. A row of zeros stays."""
     lengths = np.sqrt(column_sums(np.square(vectors.T, dtype=np.float64)))
     return vectors / np.where(lengths > 0, lengths, 1)[:, None]
 
@@ -37,11 +37,11 @@ def k_means(unit_vectors: np.ndarray, given: np.ndarray, key: np.uint64) -> np.n
     shuffled = np.argsort(uniform(np.arange(len(points)), key), kind="stable")
     centroids = points[np.resize(shuffled, max(wanted, min(_SURPLUS * wanted, _MOST_TO_MERGE)))]
     is_given = np.count_nonzero(given, axis=1) > 0
-    centroids[:wanted][is_given] = as_whole_numbers(unit_rows(given[is_given]))
+    centroids[:wanted][is_given] = as_whole_numbers(to_unit_length(given[is_given]))
     sums = _cluster_sums(points, centroids, _ROUNDS_BEFORE)
     if len(sums) > wanted:
         sums = _merged(sums, is_given)
-    return unit_rows(_cluster_sums(points, as_whole_numbers(unit_rows(sums)), _ROUNDS_AFTER))
+    return to_unit_length(_cluster_sums(points, as_whole_numbers(to_unit_length(sums)), _ROUNDS_AFTER))
 
 
 def _cluster_sums(points: np.ndarray, centroids: np.ndarray, rounds: int) -> np.ndarray:
@@ -52,7 +52,7 @@ def _cluster_sums(points: np.ndarray, centroids: np.ndarray, rounds: int) -> np.
         nearest = np.concatenate([(block @ centroids.T).argmax(axis=1) for block in blocks])
         ones = np.ones(len(points)), (nearest, np.arange(len(points)))
         sums = csr_array(ones, (len(centroids), len(points))) @ exact_points + centroids
-        centroids = as_whole_numbers(unit_rows(sums))
+        centroids = as_whole_numbers(to_unit_length(sums))
     return sums
 
 

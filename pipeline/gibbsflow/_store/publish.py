@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from upath import UPath
 
-from gibbsflow._errors import InputError
+from gibbsflow._errors import InputError, first_few
 from gibbsflow._outages import is_file, is_folder
 from gibbsflow._store.faults import refusing_unwritable, reporting_full_disk
 from gibbsflow._store.files import make_folder
@@ -150,8 +150,8 @@ def _check_replaceable(output: UPath, kind: str) -> None:
     _inspect(output, kind)
     if strays := _strays(output, kind):
         raise InputError(
-            f"{output} holds files that gibbsflow did not write ({_some(strays)}), and a new result replaces "
-            "the whole folder. Move them, or choose another output."
+            f"{output} holds files that gibbsflow did not write ({first_few(strays)}), and a new result "
+            "replaces the whole folder. Move them, or choose another output."
         )
     if output.protocol or not output.exists():
         return
@@ -171,7 +171,7 @@ def _inspect(output: UPath, kind: str) -> set[str]:
     files = {name for name in files_in(output) if name.rpartition("/")[2] not in _DESKTOP_LITTER}
     if files and not has_manifest(output, kind):
         raise InputError(
-            f"{output} holds files that are not a gibbsflow {kind.lstrip('_')} ({_some(sorted(files))}). "
+            f"{output} holds files that are not a gibbsflow {kind.lstrip('_')} ({first_few(sorted(files))}). "
             "Choose another output, or empty this one."
         )
     return files
@@ -196,7 +196,3 @@ def _copy(source: UPath, target: UPath) -> None:
         source.fs.cp_file(source.path, target.path)
     else:
         shutil.copy2(str(source), str(target), follow_symlinks=False)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

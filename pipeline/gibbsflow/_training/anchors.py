@@ -6,7 +6,7 @@ The labelled documents' words count again, as seed words do, or the others would
 import numpy as np
 from scipy.sparse import csr_array
 
-from gibbsflow._cluster.partitions import map_reduce
+from gibbsflow._cluster.partitions import add_up, map_reduce
 from gibbsflow._priors.labels import Labels
 from gibbsflow._settings.training import Training
 from gibbsflow._store.cells import as_cells, as_matrix
@@ -39,7 +39,7 @@ def with_anchors(
 
     def add(pieces: list[tuple[csr_array, int]]) -> tuple[csr_array, int]:
         counts, tokens = zip(*pieces, strict=True)
-        return sum(counts[1:], counts[0]), sum(tokens)
+        return add_up(counts), sum(tokens)
 
     counts, unlabelled_tokens = map_reduce(None, count_part, [(part,) for part in corpus.parts], add)
     if not unlabelled_tokens or not counts.nnz:
