@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         train,
     )
     from gibbsflow._corpus.corpus import Corpus
+    from gibbsflow._demo.speeches import demo_speeches
     from gibbsflow._estimator.lda import LDA
     from gibbsflow._model.model import Model, load
 
@@ -37,6 +38,7 @@ __all__ = [
     "Model",
     "RunError",
     "choose_k",
+    "demo_speeches",
     "edit",
     "effects",
     "evaluate",
@@ -58,6 +60,7 @@ _HOMES = {
     "LDA": "_estimator.lda",
     "Model": "_model.model",
     "choose_k": "_api.choose_k",
+    "demo_speeches": "_demo.speeches",
     "edit": "_api.edit",
     "effects": "_api.effects",
     "evaluate": "_api.evaluate",

@@ -63,7 +63,7 @@ def choose_k(
         checkpoint_every: Iterations between checkpoints. Default: spaced by time.
         gpu_memory: Most memory to use on each GPU, such as 8GB. Default: what is free.
         device: What samples: auto takes GPUs if any.
-        workers: Dask workers to use. Default: as many as pay.
+        workers: Dask workers to use. Default: as many as speed the job up.
         exchange: How training's workers sum their counts: auto takes NCCL for GPUs if it works.
         scheduler: Address of a running Dask scheduler to join.
         scheduler_file: Scheduler file of a running Dask cluster to join.
@@ -118,7 +118,7 @@ def effects(
         cluster: Kept column within whose groups documents are not independent, such as the author.
         draws: Draws from the sampler to pool. 0 takes the stored mixtures as known.
         device: What samples: auto takes GPUs if any.
-        workers: Dask workers to use. Default: as many as pay.
+        workers: Dask workers to use. Default: as many as speed the job up.
         exchange: How training's workers sum their counts: auto takes NCCL for GPUs if it works.
         scheduler: Address of a running Dask scheduler to join.
         scheduler_file: Scheduler file of a running Dask cluster to join.
@@ -169,7 +169,7 @@ def evaluate(
         sheet: Sheet of a workbook. Default: the one with the text column.
         vocabulary: File of one word a line. It names word ids, or fixes the vocabulary of text.
         device: What samples: auto takes GPUs if any.
-        workers: Dask workers to use. Default: as many as pay.
+        workers: Dask workers to use. Default: as many as speed the job up.
         exchange: How training's workers sum their counts: auto takes NCCL for GPUs if it works.
         scheduler: Address of a running Dask scheduler to join.
         scheduler_file: Scheduler file of a running Dask cluster to join.
@@ -219,7 +219,7 @@ def infer(
         sheet: Sheet of a workbook. Default: the one with the text column.
         vocabulary: File of one word a line. It names word ids, or fixes the vocabulary of text.
         device: What samples: auto takes GPUs if any.
-        workers: Dask workers to use. Default: as many as pay.
+        workers: Dask workers to use. Default: as many as speed the job up.
         exchange: How training's workers sum their counts: auto takes NCCL for GPUs if it works.
         scheduler: Address of a running Dask scheduler to join.
         scheduler_file: Scheduler file of a running Dask cluster to join.
@@ -316,7 +316,7 @@ def prepare(
         sample_seed: Seed of sampling, shuffling and the test split.
         no_excerpts: Do not store the start of each text for the report.
         device: What samples: auto takes GPUs if any.
-        workers: Dask workers to use. Default: as many as pay.
+        workers: Dask workers to use. Default: as many as speed the job up.
         exchange: How training's workers sum their counts: auto takes NCCL for GPUs if it works.
         scheduler: Address of a running Dask scheduler to join.
         scheduler_file: Scheduler file of a running Dask cluster to join.
@@ -505,7 +505,7 @@ def run(
         add_topics: Add up to so many topics a night, if its documents have new themes.
         metrics_file: File to write on success, for node-exporter's textfile collector: job.prom.
         device: What samples: auto takes GPUs if any.
-        workers: Dask workers to use. Default: as many as pay.
+        workers: Dask workers to use. Default: as many as speed the job up.
         exchange: How training's workers sum their counts: auto takes NCCL for GPUs if it works.
         scheduler: Address of a running Dask scheduler to join.
         scheduler_file: Scheduler file of a running Dask cluster to join.
@@ -537,7 +537,7 @@ def stability(
         checkpoint_every: Iterations between checkpoints. Default: spaced by time.
         gpu_memory: Most memory to use on each GPU, such as 8GB. Default: what is free.
         device: What samples: auto takes GPUs if any.
-        workers: Dask workers to use. Default: as many as pay.
+        workers: Dask workers to use. Default: as many as speed the job up.
         exchange: How training's workers sum their counts: auto takes NCCL for GPUs if it works.
         scheduler: Address of a running Dask scheduler to join.
         scheduler_file: Scheduler file of a running Dask cluster to join.
@@ -597,7 +597,7 @@ def train(
         checkpoint_every: Iterations between checkpoints. Default: spaced by time.
         gpu_memory: Most memory to use on each GPU, such as 8GB. Default: what is free.
         device: What samples: auto takes GPUs if any.
-        workers: Dask workers to use. Default: as many as pay.
+        workers: Dask workers to use. Default: as many as speed the job up.
         exchange: How training's workers sum their counts: auto takes NCCL for GPUs if it works.
         scheduler: Address of a running Dask scheduler to join.
         scheduler_file: Scheduler file of a running Dask cluster to join.

@@ -9,7 +9,9 @@ from gibbsflow._settings.base import PathText, Settings
 
 class Machine(Settings):
     device: Literal["auto", "cpu", "gpu"] = Field("auto", description="What samples: auto takes GPUs if any.")
-    workers: int | None = Field(None, ge=1, description="Dask workers to use. Default: as many as pay.")
+    workers: int | None = Field(
+        None, ge=1, description="Dask workers to use. Default: as many as speed the job up."
+    )
     exchange: Literal["auto", "dask", "nccl"] = Field(
         "auto", description="How training's workers sum their counts: auto takes NCCL for GPUs if it works."
     )
