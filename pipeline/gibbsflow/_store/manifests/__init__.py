@@ -1,0 +1,88 @@
+"""The JSON file that describes each published folder. Only this package reads or writes one."""
+
+from gibbsflow._store.manifests.base import (
+    FORMAT_VERSION,
+    Manifest,
+    RecordedSettings,
+    has_manifest,
+    list_files,
+    listed_files,
+)
+from gibbsflow._store.manifests.corpus import (
+    Addition,
+    BoilerplateExample,
+    Cleaning,
+    CorpusManifest,
+    Dropped,
+    Embedder,
+    FilterLoss,
+    LanguageShare,
+    NewWord,
+    PartEntry,
+    Stripped,
+    TextSettings,
+)
+from gibbsflow._store.manifests.edits import Edits, SeedRun, Stability
+from gibbsflow._store.manifests.model import (
+    AssignmentsFile,
+    CheckpointManifest,
+    CorpusOrigin,
+    Hardware,
+    ModelManifest,
+    WorkerHardware,
+)
+from gibbsflow._store.manifests.nights import Nights, PartAge, RisingTopic, Window
+from gibbsflow._store.manifests.priors import (
+    Coding,
+    StoredCovariates,
+    StoredDesign,
+    StoredEmbeddings,
+    StoredLabels,
+    StoredPriors,
+    StoredSource,
+)
+from gibbsflow._store.manifests.results import ExportManifest, InferenceManifest, ModelOrigin
+
+__all__ = [
+    "Addition",
+    "AssignmentsFile",
+    "BoilerplateExample",
+    "CheckpointManifest",
+    "Cleaning",
+    "Coding",
+    "CorpusManifest",
+    "CorpusOrigin",
+    "Dropped",
+    "Edits",
+    "Embedder",
+    "ExportManifest",
+    "FORMAT_VERSION",
+    "FilterLoss",
+    "Hardware",
+    "InferenceManifest",
+    "LanguageShare",
+    "Manifest",
+    "ModelManifest",
+    "ModelOrigin",
+    "NewWord",
+    "Nights",
+    "PartAge",
+    "PartEntry",
+    "RecordedSettings",
+    "RisingTopic",
+    "SeedRun",
+    "Stability",
+    "StoredCovariates",
+    "StoredDesign",
+    "StoredEmbeddings",
+    "StoredLabels",
+    "StoredPriors",
+    "StoredSource",
+    "Stripped",
+    "TextSettings",
+    "Window",
+    "WorkerHardware",
+    "has_manifest",
+    "list_files",
+    "listed_files",
+]
