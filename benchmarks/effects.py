@@ -81,7 +81,7 @@ def effects_of(case: Case, seed: int, client: Client) -> list[dict[str, Any]]:
         model = gf.train(corpus, Path(folder, "model"), client=client, **training)
         table = gf.effects(model, "treated", cluster=cluster, draws=case.draws, client=client)
         words = [int(word[1:]) for word in model.vocabulary["word"].to_pylist()]
-        found = model.word_topic.toarray()
+        found = model.word_topic.toarray() + 1e-9  # A topic may have no tokens.
     _, matches = linear_sum_assignment(
         np.sqrt(topics[:, words]) @ np.sqrt(found / found.sum(0)), maximize=True
     )
