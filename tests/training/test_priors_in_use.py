@@ -39,13 +39,6 @@ def test_predicted_labels_follow_merges_and_drops(train, known, client, tmp_path
         assert set(pairs) - {(None, None)} == {(1, "b"), (4, "e"), (5, "d")}
 
 
-def test_only_unedited_topics_have_coefficients(train, known):
-    model = train(known, iterations=2, covariates="group")
-    before, edited = model.coefficients, gf.edit(model, merge=[[0, 1]], drop=[2])
-    assert edited.coefficients.equals(before[6:])
-    assert gf.edit(edited, undo=True).coefficients.equals(before)
-
-
 def test_a_document_without_words_keeps_the_topics_of_its_vector(train, known, tmp_path):
     model = train(known, iterations=5, **SOURCES["embeddings"])
     is_wordless = model.document_topics["tokens"].to_numpy() == 0
@@ -92,7 +85,7 @@ def test_what_may_be_misread_gets_a_warning(train, prepare, caplog):
 
 def test_covariates_that_were_not_learned_or_not_given_get_a_warning(train, known, client, caplog):
     model = train(known, iterations=2, covariates="group")
-    assert "need --iterations 100" in caplog.text
+    assert "need --iterations 200" in caplog.text
     gf.evaluate(model, pa.table({"text": [["a1", "a2"]], "group": ["unheard of"]}), client=client)
     assert "1 of the documents lack a covariate" in caplog.text
 

@@ -18,7 +18,7 @@ from gibbsflow._steering.identity import named_fingerprint
 from gibbsflow._steering.seeds import seeded_topics
 from gibbsflow._store.cells import as_cells, as_matrix, read_cells, write_cells
 from gibbsflow._store.files import read_table, write_table
-from gibbsflow._store.manifests import Edits, ModelManifest, StoredCovariates, StoredSource
+from gibbsflow._store.manifests import Edits, ModelManifest, StoredSource
 from gibbsflow._store.mapping import TopicMapping
 from gibbsflow._store.mixtures import with_names, write_rows
 from gibbsflow._store.model import UNEDITED, StoredModel
@@ -26,7 +26,7 @@ from gibbsflow._store.publish import publish
 from gibbsflow._store.swap import copy_files, files_in, take_files
 from gibbsflow._store.top_words import listed_words
 
-_EDITED_TABLES = "topics.parquet", "word_topic.parquet", "coefficients.parquet", "document_topics/"
+_EDITED_TABLES = "topics.parquet", "word_topic.parquet", "document_topics/"
 
 
 def chosen_names(model: StoredModel) -> dict[int, str]:
@@ -55,8 +55,6 @@ def rewrite(
     with publish(output, "model") as folder, model.reading():
         copy_files(model.path, folder, [name for name in others if name != "model.json"])
         copy_files(model.unedited_folder, folder, ["word_topic.parquet"])
-        if isinstance(manifest.source, StoredCovariates):
-            copy_files(model.unedited_folder, folder, ["coefficients.parquet"])
         write_table(folder / "topics.parquet", _replaced(model.unedited_topics, name=names))
         calls = [(model.unedited_folder / part, folder / part, names) for part in parts]
         map_partitions(None, write_part, calls)
@@ -90,8 +88,6 @@ def apply_edits(client: Client | None, folder: UPath, edits: Edits) -> None:
         tables = [name for name in files_in(folder) if name.startswith(_EDITED_TABLES)]
         take_files(folder, unedited, tables)
         _write_topics(folder, topics, mapping, manifest.words)
-        if isinstance(manifest.source, StoredCovariates):
-            _write_coefficients(folder, mapping)
         parts = [name for name in tables if name.startswith("document_topics/")]
         calls = [(unedited / part, folder / part, names, mapping, manifest.source) for part in parts]
         map_partitions(client, write_part, calls)
@@ -126,13 +122,6 @@ def _write_topics(folder: UPath, topics: pa.Table, mapping: TopicMapping, words:
         moved=topics["moved"].take(pa.array(numbers, mask=is_merged)),
     )
     write_table(folder / "topics.parquet", edited)
-
-
-def _write_coefficients(folder: UPath, mapping: TopicMapping) -> None:
-    """A merged topic has none: its alpha is a sum of exponentials, and not the exponential of a sum."""
-    table = read_table(folder / UNEDITED / "coefficients.parquet")
-    is_unchanged = mapping.summed(np.ones(len(mapping.targets))) == 1
-    write_table(folder / "coefficients.parquet", table.filter(is_unchanged[table["topic"].to_numpy()]))
 
 
 def _replaced(table: pa.Table, **columns: Any) -> pa.Table:

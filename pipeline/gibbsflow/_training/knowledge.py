@@ -29,7 +29,7 @@ from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.layout import Cells, offsets, sweep_key
 from gibbsflow_kernels.priors import Priors
 
-_REGRESSION_ITERATIONS = 100
+_REGRESSION_ITERATIONS = 200
 """With fewer, coefficients that start from 0 get too few Newton steps."""
 
 

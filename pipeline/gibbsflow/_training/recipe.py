@@ -64,13 +64,13 @@ class Recipe:
     learn: bool
     lag: int
     """Step s reads a table that holds the changes of steps up to s - 1 - lag. It is 0 or 1."""
+    learn_every: int
     seeds: Cells | None
     """Counts that seed words add to the table while it trains."""
     source: Source | None = None
     """What gives each document a prior of its own."""
     partial: Partial | None = None
     waves: int = WAVES
-    learn_every: int = CHECK_EVERY
 
     @classmethod
     def of(
@@ -92,6 +92,7 @@ class Recipe:
             held_out=training.held_out,
             learn=not training.fixed_priors,
             lag=int(tokens >= LAGGING_TOKENS),
+            learn_every=CHECK_EVERY,
             seeds=seeds,
             source=source,
         )
