@@ -202,6 +202,10 @@ def test_the_command_prints_and_writes_the_table(model, client, tmp_path, capsys
     assert "arm[T.control]: 3 of 3 topics have q < 0.05" in printed.out
     assert "The reference level of arm is '=new'" in printed.err
 
+    assert main([*command, "--formula", "arm + bs(age, df=4)"]) == 0
+    printed = capsys.readouterr()
+    assert "arm[T.control]" in printed.out and "bs(age" not in printed.out
+
     assert main([*command, "--formula", "arm", "--json", "-o", str(tmp_path / "effects.parquet")]) == 0
     rows = json.loads(capsys.readouterr().out)["effects"]
     assert rows == pq.read_table(tmp_path / "effects.parquet").to_pylist()

@@ -6,6 +6,7 @@ import click
 import gibbsflow
 from gibbsflow._cli.options import output_option, settings
 from gibbsflow._cli.output import emit, table
+from gibbsflow._formulas.terms import readable_alone
 from gibbsflow._settings.effects import Effects
 from gibbsflow._settings.machine import Machine
 
@@ -32,15 +33,18 @@ def command(model: str, output: str | None, **given: Any) -> None:
 
 
 def _lines(rows: list[dict[str, Any]], labels: dict[int, str]) -> Iterator[str]:
-    """A table for each term but the intercept, which is the first."""
-    for term in list(dict.fromkeys(row["term"] for row in rows))[1:]:
+    """A table for each term but the intercept. Splines are shown only if there is nothing else."""
+    _, *terms = dict.fromkeys(row["term"] for row in rows)
+    shown = readable_alone(terms) or terms
+    for term in shown:
         own = [row for row in rows if row["term"] == term]
         yield f"{term}: {sum(map(_is_discovery, own))} of {len(own)} topics have q < {_DISCOVERY} (*)"
         style = ".4f" if max(abs(row["estimate"]) for row in own) > 0.005 else ".2e"
         cells = ([row["topic"], *_cells(row, style), labels[row["topic"]]] for row in own)
         yield from table([_HEADINGS, *cells], right=7)
         yield ""
-    yield "Low and High bound a 95% interval. The intercepts are in --json and -o."
+    left_out = "The intercepts" if shown == terms else "The intercepts and the splines' terms"
+    yield f"Low and High bound a 95% interval. {left_out} are in --json and -o."
 
 
 def _is_discovery(row: dict[str, Any]) -> bool:

@@ -1,6 +1,5 @@
 """A table of effects, as a dot on its interval for each topic."""
 
-import re
 import textwrap
 from collections.abc import Sequence
 
@@ -13,10 +12,10 @@ from matplotlib.lines import Line2D
 
 from gibbsflow._errors import InputError
 from gibbsflow._figures.paper import GRID, INK, MOST_PANELS, clipped, new_figure, printable, style
+from gibbsflow._formulas.terms import readable_alone
 
 _COLUMNS = ["topic", "term", "estimate", "low", "high", "q_value"]
 _MOST_TERMS, _FINDING_BELOW = 4, 0.05
-_MEANS_NOTHING_ALONE = re.compile(r"^Intercept$|\bb?s\(")
 
 
 def chosen_terms(effects: pa.Table, given: str | Sequence[str] | None) -> list[str]:
@@ -25,9 +24,8 @@ def chosen_terms(effects: pa.Table, given: str | Sequence[str] | None) -> list[s
         raise InputError(f"The table has no column {missing[0]!r}. Give the result of gibbsflow.effects.")
     present = pc.unique(effects["term"]).to_pylist()
     if given is None:
-        terms = [term for term in present if not _MEANS_NOTHING_ALONE.search(term)]
-    else:
-        terms = [given] if isinstance(given, str) else list(given)
+        given = readable_alone(present)
+    terms = [given] if isinstance(given, str) else list(given)
     if not (0 < len(terms) <= _MOST_TERMS and set(terms) <= set(present)):
         listed = ", ".join(map(repr, present[:30])) or "none"
         raise InputError(f"Give 1 to {_MOST_TERMS} of the table's terms as terms=. It has: {listed}.")
