@@ -14,6 +14,7 @@ import statsmodels.formula.api as smf
 import gibbsflow as gf
 from gibbsflow._cli import main
 from nights import SETTINGS, stamps, write_night
+from sampling import need_gpu
 
 THEMES = ["fruit", "army", "bank"]
 
@@ -93,6 +94,13 @@ def test_draws_find_the_effect_alike_on_any_workers_and_leave_the_model_alone(
     monkeypatch.setattr("gibbsflow._effects.effects._SUMS_AT_ONCE", 12)  # Two draws at a time.
     pd.testing.assert_frame_equal(effects(model, "treated", workers=2), found, rtol=1e-12)
     assert stamps(model.path.parent) == before
+
+
+@pytest.mark.gpu
+def test_the_gpu_draws_what_the_cpu_does(answers, client, effects, tmp_path):
+    need_gpu()
+    model = train(answers, tmp_path, client, covariates="treated")
+    pd.testing.assert_frame_equal(*(effects(model, "treated", device=device) for device in ("gpu", "cpu")))
 
 
 def test_topics_that_drift_during_the_draws_are_named(model, client, effects, tmp_path, caplog):

@@ -10,6 +10,7 @@ import pytest
 from sklearn.metrics import normalized_mutual_info_score
 
 import gibbsflow as gf
+from gibbsflow._inference.groups import rows_of_each
 from gibbsflow._training import capacity
 from knowing import KEPT, SOURCES, known_documents
 from sampling import need_gpu
@@ -134,6 +135,17 @@ def test_documents_keep_to_their_labels_and_the_free_topics(train, known):
     assert any(";" in row["theme"] for row in labelled)
     for row in labelled:
         assert set(row["topics"]) <= {5, *map("abcde".index, row["theme"].split("; "))}
+
+
+def test_parts_with_more_labels_and_with_none_are_scored_together(train, known):
+    model = train(known, iterations=1, label_column="theme")
+    first = next(known._stored.read_rows(range(50)))
+    tables = [first, first.filter(first["theme"].is_null())]
+    features = [model._scorer.source.features(table).values for table in tables]
+    together = rows_of_each(model._scorer, tables, "", features)
+    assert list(together) == [
+        model._scorer.rows(table, "", each) for table, each in zip(tables, features, strict=True)
+    ]
 
 
 def test_a_few_labels_code_the_rest(prepare, client, tmp_path):

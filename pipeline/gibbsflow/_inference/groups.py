@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gibbsflow._inference.scorer import Scorer
+from gibbsflow._priors.source import joined
 from gibbsflow_kernels.layout import offsets
 
 _LARGEST_GROUP = 4
@@ -30,5 +31,5 @@ def rows_of_each(
     """`Scorer.rows` for each part. Those of different nights may differ in their columns, and go apart."""
     for _, alike in groupby(zip(parts, features, strict=True), lambda pair: pair[0].schema):
         tables, values = zip(*alike, strict=True)
-        rows = scorer.rows(pa.concat_tables(tables), place, np.concatenate(values))
+        rows = scorer.rows(pa.concat_tables(tables), place, joined(values))
         yield from (rows[start:stop] for start, stop in pairwise(offsets(np.array(list(map(len, tables))))))
