@@ -100,7 +100,7 @@ class Gpu:
         memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(size), 0)
         pinned = [
             array.get(out=np.frombuffer(memory, array.dtype, array.size, place).reshape(array.shape))
-            for array, place in zip(chunk, places, strict=False)
+            for array, place in zip(chunk[:-1], places, strict=True)
         ]
         return Parked._make([*pinned, chunk.width])
 
@@ -112,7 +112,7 @@ class Gpu:
         memory.copy_from_host_async(chunk.starts.ctypes.data, size, cp.cuda.get_current_stream())
         copies = [
             cp.ndarray(array.shape, array.dtype, memory + place)
-            for array, place in zip(chunk, places, strict=False)
+            for array, place in zip(chunk[:-1], places, strict=True)
         ]
         return Chunk._make([*copies, chunk.width])
 
