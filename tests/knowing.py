@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 KEPT = ["group", "x", "theme", "vector"]
 SOURCES = {
@@ -9,6 +10,11 @@ SOURCES = {
     "labels": {"label_column": "theme"},
     "embeddings": {"embedding_column": "vector"},
 }
+
+ONE_QUICKLY = [
+    pytest.param(each, marks=[pytest.mark.slow] * (name != "labels")) for name, each in SOURCES.items()
+]
+"""For a costly test: the other sources are left to the slow tests."""
 
 
 def known_documents(count, seed=0, length=20):

@@ -35,7 +35,7 @@ from gibbsflow._locations import locate
 from gibbsflow._store.files import read_table
 from gibbsflow._store.swap import files_in
 from gibbsflow._training import recipe, shard
-from knowing import KEPT, SOURCES, known_documents
+from knowing import KEPT, ONE_QUICKLY, SOURCES, known_documents
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and process groups")
 
@@ -153,18 +153,14 @@ def test_a_worker_dies(seed, cluster, start, corpus, tmp_path, undisturbed, lag)
     assert not any(cluster.client.run(runs_held).values())
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "labels")) for name in SOURCES]
-)
-def test_a_kill_with_a_prior_for_each_document(name, cluster, start, client, tmp_path_factory, tmp_path):
-    """It comes after a checkpoint that holds learned weights. Three workers then go on."""
-    folder, [(setting, value)] = tmp_path_factory.mktemp("known"), SOURCES[name].items()
+@pytest.mark.parametrize("source", ONE_QUICKLY, ids=SOURCES)
+def test_a_kill_with_a_prior_for_each_document(source, cluster, start, client, tmp_path_factory, tmp_path):
+    """It comes after a checkpoint that holds the link's weights. Three workers then go on."""
+    folder, [(setting, value)] = tmp_path_factory.mktemp("known"), source.items()
     corpus = gf.prepare(
         known_documents(300), folder / "corpus", keep_column=KEPT, max_df=1.0, client=client
     ).path
-    whole = gf.train(
-        corpus, folder / "model", topics=6, iterations=33, device="cpu", client=client, **SOURCES[name]
-    )
+    whole = gf.train(corpus, folder / "model", topics=6, iterations=33, device="cpu", client=client, **source)
 
     flags = "-k", 6, "--iterations", 33, "--device", "cpu", "--checkpoint-every", 11
     train = "train", corpus, "-o", tmp_path / "model", *flags, "--" + setting.replace("_", "-"), value

@@ -12,7 +12,7 @@ from sklearn.metrics import normalized_mutual_info_score
 import gibbsflow as gf
 from gibbsflow._inference.groups import rows_of_each
 from gibbsflow._training import capacity
-from knowing import KEPT, SOURCES, known_documents
+from knowing import KEPT, ONE_QUICKLY, SOURCES, known_documents
 from sampling import need_gpu
 
 pytestmark = pytest.mark.usefixtures("early_learning")
@@ -220,7 +220,7 @@ def test_a_stored_formula_cannot_run_code(train, known, tmp_path):
     assert not trace.exists()
 
 
-@every_source
+@pytest.mark.parametrize("source", ONE_QUICKLY, ids=SOURCES)
 def test_nights(client, tmp_path, source, caplog):
     """`run` keeps the columns by itself, and a later night need not name the source."""
     (tmp_path / "in").mkdir()

@@ -126,7 +126,7 @@ def _train_by_nights(
         return history.add_night(source, earlier | settings, client, claim)
     check_first_night(source, settings)
     settings = _with_earlier_source(settings, folder)
-    corpus = _prepare(source, folder / "corpus", settings, earlier | settings, earlier)
+    corpus = _prepare(source, folder / "corpus", settings, _needed_columns(earlier | settings), earlier)
     report.check_columns(corpus, folder / "report.html", settings, client)
     return train_first(corpus, folder / "model", earlier | settings, client)
 
@@ -154,7 +154,7 @@ def _train(
         if completed is None:
             return naming.carry_out()
         preparing, settings = completed, naming.completed(settings)
-    corpus = _prepare(source, folder / "corpus", preparing, earlier | settings, earlier)
+    corpus = _prepare(source, folder / "corpus", preparing, _needed_columns(earlier | settings), earlier)
     report.check_columns(corpus, folder / "report.html", settings, client)
     training = belonging(settings, *TRAIN_GROUPS, Machine)
     return (run_training if naming else train_as_given)(corpus, folder / "model", training)
@@ -181,22 +181,29 @@ def _with_earlier_source(settings: dict[str, Any], folder: UPath) -> dict[str, A
     return implied | settings
 
 
+def _needed_columns(settings: dict[str, Any]) -> list[tuple[str, str]]:
+    """Each column that the priors or the report will need, after the setting that names it."""
+    reporting = Reporting.take(settings)
+    for_report = [(setting, name) for setting in COLUMN_SETTINGS if (name := getattr(reporting, setting))]
+    return wanted_columns(Training.take(settings)) + for_report
+
+
 def _prepare(
-    source: Any, output: UPath, settings: dict[str, Any], job: dict[str, Any], earlier: dict[str, Any]
+    source: Any,
+    output: UPath,
+    settings: dict[str, Any],
+    needed: list[tuple[str, str]],
+    earlier: dict[str, Any],
 ) -> StoredCorpus:
-    """Prepare the corpus, and also keep the columns that the `job`'s priors and report will need.
+    """Prepare the corpus, and also keep the `needed` columns.
 
     A column that only the `earlier` report asked for is let go if the input no longer has it.
     """
     keep = Reading.take(settings).keep_column
     made = [column for setting, column in _MADE_COLUMNS.items() if settings.get(setting)]
     present = {"id", *map(loosely, keep), *made}
-    wanted = wanted_columns(Training.take(job))
-    wanted += [
-        (setting, name) for setting in COLUMN_SETTINGS if (name := getattr(Reporting.take(job), setting))
-    ]
     added = {}
-    for setting, name in wanted:
+    for setting, name in needed:
         if loosely(name) not in present:
             added[name] = setting
             present.add(loosely(name))
@@ -211,7 +218,8 @@ def _prepare(
             message = str(error).replace("(--keep-column)", f"({flag})")
             if setting in earlier:
                 if isinstance(source, str | PathLike | UPath | Sized):  # A stream cannot be read again.
-                    return _prepare(source, output, settings, job | {setting: None}, earlier)
+                    others = [each for each in needed if each[0] != setting]
+                    return _prepare(source, output, settings, others, earlier)
                 message += f' The earlier report chose it. To do without it, give {setting}="".'
             error.args = (message,)
         raise
