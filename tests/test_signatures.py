@@ -37,6 +37,7 @@ def test_help_has_each_settings_default_and_description():
     assert "iterations: int = 500" in shown and Training.model_fields["iterations"].description in shown
 
 
+@pytest.mark.slow
 def test_an_editor_completes_the_settings(tmp_path, monkeypatch):
     monkeypatch.setattr(jedi.settings, "cache_directory", str(tmp_path))
     project = jedi.Project(tmp_path, sys_path=[str(STUB.parents[2])])

@@ -86,6 +86,7 @@ def four_nights(job, **machine):
 
 
 @pytest.mark.parametrize("lagging_tokens", [recipe.LAGGING_TOKENS, pytest.param(0, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_any_number_of_workers(job, little_replay, lagging_tokens, monkeypatch):
     monkeypatch.setattr(recipe, "LAGGING_TOKENS", lagging_tokens)
     alone = four_nights(job, iterations=3)

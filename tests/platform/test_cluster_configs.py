@@ -48,6 +48,7 @@ def assert_usual_model(corpus, client, tmp_path_factory):
     return check
 
 
+@pytest.mark.slow
 def test_over_tls(start, corpus, tmp_path, monkeypatch, assert_usual_model):
     tool("openssl", "version")
     tool(CONFIGS / "tls" / "make-certificates.sh", tmp_path / "keys")

@@ -255,6 +255,7 @@ def test_a_whole_job_is_cut_short(seed, cluster, start, documents, tmp_path):
     assert left == files_in(locate(tmp_path / "usual"))
 
 
+@pytest.mark.slow
 def test_a_kill_while_s3_replaces_a_checkpoint(start, corpus, bucket, undisturbed):
     """There is no rename, so the folder is left without its manifest."""
     out = locate(bucket) / "out"
@@ -354,7 +355,8 @@ def break_transfers(from_step, for_runs):
     shard.Shard.sample, worker.handlers["get_data"] = watch, give_or_hang_up
 
 
-@pytest.mark.parametrize("late", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.slow
 def test_a_transfer_fails_at_the_last_step(
     late, cluster, start, corpus, tmp_path, undisturbed, lag, monkeypatch
 ):

@@ -26,6 +26,7 @@ def listening(process):
     return [each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"]
 
 
+@pytest.mark.slow
 def test_a_guardless_script_loses_a_worker_and_is_interrupted(documents, client):
     folder = documents.parent
     (folder / "script.py").write_text(SCRIPT)
@@ -66,6 +67,7 @@ def test_workers_die_with_a_killed_client(start, corpus, tmp_path):
     assert_gone(children)
 
 
+@pytest.mark.slow
 def test_in_a_notebook(documents, tmp_path, monkeypatch):
     from jupyter_client.manager import start_new_kernel
 

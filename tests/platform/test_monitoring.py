@@ -197,6 +197,7 @@ def tunnel(client):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_phone_shows_everything_and_catches_up_after_a_cut(browser, tunnel, client):
     announcer = Announcer("/a/long/path" * 8, "loading the corpus", 500)
     with browser.new_context(viewport={"width": 390, "height": 800}) as context, announcer.on(client):

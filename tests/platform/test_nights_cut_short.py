@@ -75,6 +75,7 @@ def test_a_night_is_killed(store, seed, files, undisturbed, client, start, tmp_p
     ]
 
 
+@pytest.mark.slow
 def test_s3_is_not_asked_to_copy_the_history(files, client, bucket, monkeypatch):
     from s3fs import S3FileSystem
 

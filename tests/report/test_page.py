@@ -118,6 +118,7 @@ def test_the_run_tells_how_the_text_was_cleaned(show, page, client, tmp_path, da
     assert data_of(tmp_path / "private.html")["run"]["dropped"]["cleaning"]["boilerplate"] == []
 
 
+@pytest.mark.slow
 def test_by_keyboard_at_phone_width(show, page, job):
     page.set_viewport_size({"width": 390, "height": 700})
     show(job / "report.html", "run")
@@ -147,6 +148,7 @@ def many(synthetic):
     return gf.report(synthetic, time_column="date", group_column="source")
 
 
+@pytest.mark.slow
 def test_many_topics_and_groups(show, page, synthetic, many):
     show(many)
     expect(page.locator(".dots circle")).to_have_count(130)

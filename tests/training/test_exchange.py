@@ -110,6 +110,7 @@ def test_nccl_that_was_asked_for_is_never_given_up_in_silence(threads_for_nccl, 
 
 
 @pytest.mark.parametrize("exchange", ["auto", "dask"])
+@pytest.mark.slow
 def test_a_step_that_never_ends_is_named(threads_for_nccl, train, client, exchange, monkeypatch):
     """That is how a hung GPU looks: its worker lives on, and its heart beats."""
     sample, steps, thawed = Shard.sample, itertools.count(), threading.Event()
@@ -130,6 +131,7 @@ def test_a_step_that_never_ends_is_named(threads_for_nccl, train, client, exchan
         thawed.set()
 
 
+@pytest.mark.slow
 def test_a_busy_neighbour_is_no_failure(threads_for_nccl, train, client, same, monkeypatch, caplog):
     """Other work takes both threads of one worker for longer than the ranks may wait for each other."""
     iterate, neighbours = Team.iterate, []

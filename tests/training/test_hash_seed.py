@@ -4,9 +4,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 import gibbsflow as gf
 
 
+@pytest.mark.slow
 def test_two_hash_seeds_with_words_tied_at_the_cap(tmp_path, same):
     words = [first + second for first in "bcdfgh" for second in ("aaa", "eee", "ooo")]
     (tmp_path / "in.txt").write_text("".join(" ".join(words[n:] + words[:n]) + "\n" for n in range(18)))

@@ -72,6 +72,7 @@ def test_streaming(train, in_parts, same, schedule, device, workers, monkeypatch
     assert len(parked) >= 4
 
 
+@pytest.mark.slow
 def test_runs_at_the_same_time_are_independent(train, corpus, same, tmp_path, caplog):
     """Two share a cluster, and two more start clusters of their own in this process."""
     settings = {"topics": 5, "iterations": 10, "seed": 1, "device": "cpu", "checkpoint_every": 3}
