@@ -19,7 +19,7 @@ from gibbsflow._cluster.partitions import Call, map_reduce
 from gibbsflow._errors import InputError
 from gibbsflow._formulas.design import Design, labels_of
 from gibbsflow._formulas.expressions import Column, HasLabel, evaluate, leaves
-from gibbsflow._formulas.formula import Formula, Variable, parse, require_columns
+from gibbsflow._formulas.formula import Formula, Variable, columns_of, parse, require_columns
 from gibbsflow._formulas.histogram import Histogram
 from gibbsflow._formulas.values import DATE, NUMBER, TRUTH, WHOLE_NUMBER, as_labels, as_numbers, column_of
 from gibbsflow._store.files import kept_columns, read_table
@@ -49,7 +49,7 @@ class _Counts(NamedTuple):
 
 def fit_to_parts(client: Client | None, formula: str, parts: Sequence[UPath]) -> Design:
     """`parts` are the files of a corpus's `documents/`, or of a model's `document_topics/`."""
-    columns = parse(formula).columns
+    columns = columns_of(formula)
     require_columns(columns, kept_columns(parts[0]))
     return fit_design(client, formula, read_table, [(path, list(columns)) for path in parts])
 

@@ -42,6 +42,7 @@ def run_inference(
         logger.info("The mixtures at %s are up to date.", folder)
     else:
         check_output(folder, InferenceManifest.kind)
+        prior_source = source_of(model)
         with (
             publish(folder, InferenceManifest.kind) as draft,
             connect(machine, client, [draft, *documents.paths]) as connected,
@@ -49,7 +50,7 @@ def run_inference(
         ):
             pieces = documents.pieces(model, connected)
             parts = [(piece, draft / part_name(number)) for number, piece in enumerate(pieces)]
-            may_join = documents.corpus is not None and not source_of(model)
+            may_join = documents.corpus is not None and not prior_source
             calls = [(group,) for group in in_groups(parts, len(connected.nthreads()) or 1, may_join)]
             counts = list(chain(*map_with_model(connected, machine, model, infer_parts, calls)))
             totals: dict[str, Any] = {name: sum(each[name] for each in counts) for name in _COUNTS}
@@ -57,7 +58,7 @@ def run_inference(
                 release=__version__, fingerprint=digest, model=model.origin, settings=reading, **totals
             )
             manifest.write(draft)
-        if prior_source := source_of(model):
+        if prior_source:
             prior_source.warn(sum(each["assumed"] for each in counts))
     if manifest.unknown_tokens > manifest.tokens:
         logger.warning("Most words are unknown to the model. Check the language, and --text-column.")

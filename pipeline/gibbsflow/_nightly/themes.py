@@ -18,7 +18,7 @@ from gibbsflow._nightly.pool import Pool
 from gibbsflow._settings.training import Training
 from gibbsflow._store.corpus import Part, emptied, read_part_words
 from gibbsflow._store.model import StoredModel
-from gibbsflow._training.recipe import held_out_draws
+from gibbsflow._training.recipe import held_out_in
 from gibbsflow_kernels.layout import offsets, uniform
 
 _MOST_DOCUMENTS = 3000
@@ -59,7 +59,7 @@ def find_themes(
 def sample_counts(part: Part, fraction: float, words: int, training: Training) -> csr_array:
     """The word counts of a fraction of the documents that are trained on."""
     numbers = part.first + np.arange(part.documents)
-    is_held_out = held_out_draws(numbers, training.seed) < training.held_out
+    is_held_out = held_out_in(part, training.seed, training.held_out)
     lengths, ids = emptied(is_held_out | (uniform(numbers, 1) >= fraction), *read_part_words(part, words))
     lengths = lengths[lengths > 0]
     counts = csr_array((np.ones(len(ids), np.int64), ids, offsets(lengths)), (len(lengths), words))

@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -34,9 +35,10 @@ class Features(NamedTuple):
 def joined(features: Sequence[np.ndarray]) -> np.ndarray:
     """The rows of all these values. Only lists of labels differ in width, and those end in -1s."""
     width = max(each.shape[1] for each in features)
-    return np.concatenate(
-        [np.pad(each, [(0, 0), (0, width - each.shape[1])], constant_values=-1) for each in features]
-    )
+    rows = np.full((sum(map(len, features)), width), -1, np.float32)
+    for each, start in zip(features, accumulate(map(len, features), initial=0), strict=False):
+        rows[start : start + len(each), : each.shape[1]] = each
+    return rows
 
 
 class Source(ABC):

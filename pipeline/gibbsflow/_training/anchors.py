@@ -11,7 +11,7 @@ from gibbsflow._priors.labels import Labels
 from gibbsflow._settings.training import Training
 from gibbsflow._store.cells import as_cells, as_matrix
 from gibbsflow._store.corpus import Part, StoredCorpus, read_part, read_part_words
-from gibbsflow._training.recipe import held_out_draws
+from gibbsflow._training.recipe import held_out_in
 from gibbsflow_kernels.layout import Cells
 
 _STRENGTH = 0.5
@@ -26,9 +26,7 @@ def with_anchors(
 
     def count_part(part: Part) -> tuple[csr_array, int]:
         topics = labels.features(read_part(part, list(labels.columns))).values
-        is_trained = (
-            held_out_draws(part.first + np.arange(part.documents), training.seed) >= training.held_out
-        )
+        is_trained = ~held_out_in(part, training.seed, training.held_out)
         listed = (topics >= 0).sum(axis=1)
         if not listed.any():
             return csr_array(shape, dtype=np.int64), part.tokens

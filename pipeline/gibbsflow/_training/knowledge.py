@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gibbsflow._errors import InputError
-from gibbsflow._formulas.formula import parse
+from gibbsflow._formulas.formula import columns_of
 from gibbsflow._logs import logger
 from gibbsflow._preparing.network import EMBEDDING, are_alike
 from gibbsflow._priors.covariates import Covariates
@@ -36,7 +36,7 @@ _REGRESSION_ITERATIONS = 200
 def wanted_columns(training: Training) -> list[tuple[str, str]]:
     """Each column that the priors need, after the setting that names it."""
     if training.covariates:
-        return [("covariates", name) for name in parse(training.covariates).columns]
+        return [("covariates", name) for name in columns_of(training.covariates)]
     return [(setting, name) for setting in SOURCE_SETTINGS if (name := getattr(training, setting))]
 
 

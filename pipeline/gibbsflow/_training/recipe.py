@@ -7,6 +7,7 @@ import numpy as np
 
 from gibbsflow._priors.source import LearnedSource, Source
 from gibbsflow._settings.training import Training
+from gibbsflow._store.corpus import Part
 from gibbsflow_kernels.layout import Cells, offsets, sweep_key, uniform
 from gibbsflow_kernels.priors import Priors
 
@@ -28,6 +29,11 @@ LEARN_FROM = 20
 def held_out_draws(numbers: np.ndarray, seed: int) -> np.ndarray:
     """A document is held out if its draw is below the fraction that --held-out gives."""
     return uniform(numbers, sweep_key(seed, 0))
+
+
+def held_out_in(part: Part, seed: int, fraction: float) -> np.ndarray:
+    """Which of a part's documents are held out."""
+    return held_out_draws(part.first + np.arange(part.documents), seed) < fraction
 
 
 def word_totals(cells: Cells | None) -> np.ndarray | int:

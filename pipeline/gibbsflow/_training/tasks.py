@@ -21,7 +21,7 @@ from gibbsflow._training.loading import Loaded, save_assignments
 from gibbsflow._training.loop import Exchange, alone, iterate
 from gibbsflow._training.monitor import Monitor, Report
 from gibbsflow._training.nccl_exchange import CollectiveExchange
-from gibbsflow._training.recipe import Recipe, held_out_draws
+from gibbsflow._training.recipe import Recipe, held_out_in
 from gibbsflow._training.shard import COUNTING, PENDING, Delta, Shard
 from gibbsflow_kernels.collective import Communicator
 from gibbsflow_kernels.priors import Priors
@@ -118,7 +118,7 @@ def write_mixtures(scorer: Scorer, parts: Sequence[Part], folder: UPath, held_ou
     features = [features_of(scorer.source, table).values for table in tables]
     if isinstance(scorer.source, Labels):
         for part, values in zip(parts, features, strict=True):
-            values[held_out_draws(part.first + np.arange(part.documents), seed) < held_out] = -1
+            values[held_out_in(part, seed, held_out)] = -1
     place = " or ".join(str(part.path) for part in parts)
     for part, rows in zip(parts, rows_of_each(scorer, tables, place, features), strict=True):
         write_rows(folder / "document_topics" / part.path.name, rows)
