@@ -12,6 +12,9 @@ from matplotlib import dates
 
 import gibbsflow as gf
 
+EFFECTS = {"topic": [3, 1], "term": ["a", "b"]}
+EFFECTS |= {name: [0.5, 0.25] for name in ("estimate", "low", "high", "q_value")}
+
 
 @pytest.fixture(scope="module")
 def model(client, tmp_path_factory):
@@ -80,16 +83,32 @@ def test_effects_are_sorted_and_labelled(model, client):
         gf.plot_effects(effects, "party")
 
 
+def test_a_topic_that_only_a_later_term_has_is_drawn():
+    first, second = gf.plot_effects(EFFECTS).axes
+    assert [label.get_text() for label in first.get_yticklabels()] == ["Topic 3", "Topic 1"]
+    assert second.collections[1].get_offsets().tolist() == [[25, 1]]
+
+
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
         (lambda model: gf.plot_topics(model, 1), "Topic 1 is dropped"),
         (lambda model: gf.plot_topics(model, []), "1 to 60 topics"),
+        (lambda model: gf.plot_topics(model, 1.5), "its number or its name, not by a float"),
+        (lambda model: gf.plot_topics(model, [True, False]), "not by a bool"),
+        (lambda model: gf.plot_topics(model, n=2.5), "n cannot be 2.5"),
+        (lambda model: gf.plot_topics(model, relevance="low"), "relevance cannot be 'low'"),
+        (lambda model: gf.plot_trends(model, "year", [0, None]), "not by a NoneType"),
+        (lambda model: gf.plot_trends(model, "year", client="here"), "not str"),
         (lambda model: gf.plot_trends(model, "day"), "no column 'day'"),
         (lambda model: gf.plot_trends(model, ""), "needs the name"),
         (lambda model: gf.plot_trends(model, "year", periods=2), "from 3 to"),
         (lambda model: gf.plot_effects(model), "not a Model"),
         (lambda model: gf.plot_effects(model.topics), "no column 'term'"),
+        (lambda model: gf.plot_effects(EFFECTS, 1), "It has: 'a', 'b'"),
+        (lambda model: gf.plot_effects(EFFECTS | {"low": ["-", "-"]}), "'low' holds string"),
+        (lambda model: gf.plot_effects(EFFECTS | {"term": ["a", None]}), "needs a topic and a term"),
+        (lambda model: gf.plot_effects(EFFECTS | {"term": ["a", "a"], "topic": [0, 0]}), "no two the same"),
     ],
 )
 def test_refusals(model, draw, message):

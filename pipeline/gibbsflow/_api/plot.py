@@ -1,16 +1,17 @@
 """`gibbsflow.plot_topics`, `plot_trends` and `plot_effects`."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from distributed import Client
 from matplotlib.figure import Figure
 
 from gibbsflow._api.arguments import stored_model
 from gibbsflow._errors import InputError
-from gibbsflow._figures.effects import chosen_terms, draw_effects
+from gibbsflow._figures.effects import checked_rows, chosen_terms, draw_effects
 from gibbsflow._figures.paper import MOST_PANELS
 from gibbsflow._figures.topics import draw_topics
 from gibbsflow._figures.trends import draw_trends, sum_by_period
@@ -33,6 +34,9 @@ def plot_topics(
 
     `relevance` is that of `Model.top_words`. Returns a matplotlib figure, which `savefig` writes.
     """
+    _check_count("n", n, least=1)
+    if not isinstance(relevance, Real):
+        raise InputError(f"relevance cannot be {relevance!r}: it should be a number from 0 to 1.")
     opened = Model(stored_model(model))
     chosen = _chosen(opened, topics)
     words = [opened.top_words(topic, n, relevance=relevance) for topic in chosen["topic"].to_pylist()]
@@ -57,8 +61,9 @@ def plot_trends(
     wanted = Reporting.take({"time_column": time_column, "date_order": date_order})
     if wanted.time_column is None:
         raise InputError("A trend needs the name of a kept column of dates, as time_column.")
-    if not (isinstance(periods, Integral) and 3 <= periods <= 1000):
-        raise InputError(f"periods cannot be {periods!r}: it should be a whole number from 3 to 1,000.")
+    _check_count("periods", periods, least=3)
+    if not isinstance(client, Client | None):
+        raise InputError(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
     stored = stored_model(model)
     labels = topic_labels(_chosen(Model(stored), topics))
     return draw_trends(*sum_by_period(client, stored, time_column, date_order, periods), labels)
@@ -74,16 +79,29 @@ def plot_effects(effects: Any, terms: str | Sequence[str] | None = None) -> Figu
         table = pa.table(effects)
     except (TypeError, ValueError):
         raise InputError(f"Give the table of gibbsflow.effects, not a {type(effects).__name__}.") from None
-    return draw_effects(table, chosen_terms(table, terms), labels_in(table))
+    rows = checked_rows(table)
+    return draw_effects(rows, chosen_terms(rows, None if terms is None else _listed(terms)), labels_in(table))
+
+
+def _listed(given: Any) -> list[Any]:
+    """One value, or several."""
+    values = given if np.iterable(given) and not isinstance(given, str) else [given]
+    return [value.as_py() if isinstance(value, pa.Scalar) else value for value in values]
+
+
+def _check_count(name: str, value: Any, least: int) -> None:
+    if not (isinstance(value, Integral) and least <= int(value) <= 1000):
+        raise InputError(f"{name} cannot be {value!r}: it should be a whole number from {least} to 1,000.")
 
 
 def _chosen(model: Model, topics: Topics) -> pa.Table:
     """Those rows of `model.topics`, in the order given."""
     if topics is None:
         return largest_topics(model._stored, _USUALLY_SHOWN)
-    if isinstance(topics, pa.Array | pa.ChunkedArray):
-        topics = topics.to_pylist()
-    given: Any = [topics] if isinstance(topics, Integral | str) else topics
+    given = _listed(topics)
+    for topic in given:
+        if isinstance(topic, bool) or not isinstance(topic, Integral | str):
+            raise InputError(f"A topic is given by its number or its name, not by a {type(topic).__name__}.")
     numbers = list(dict.fromkeys(map(model._number, given)))
     if not 0 < len(numbers) <= MOST_PANELS:
         raise InputError(f"A figure has room for 1 to {MOST_PANELS} topics, and was given {len(numbers):,}.")

@@ -1,7 +1,6 @@
 """A table of effects, as a dot on its interval for each topic."""
 
 import textwrap
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,19 +13,33 @@ from gibbsflow._errors import InputError
 from gibbsflow._figures.paper import GRID, INK, MOST_PANELS, clipped, new_figure, printable, style
 from gibbsflow._formulas.terms import readable_alone
 
-_COLUMNS = ["topic", "term", "estimate", "low", "high", "q_value"]
+_NUMBERS = dict.fromkeys(["estimate", "low", "high", "q_value"], pa.float64())
+_COLUMNS = {"topic": pa.int64(), "term": pa.string(), **_NUMBERS}
 _MOST_TERMS, _FINDING_BELOW = 4, 0.05
+_ADVICE = "Give the result of gibbsflow.effects, or some of its rows."
 
 
-def chosen_terms(effects: pa.Table, given: str | Sequence[str] | None) -> list[str]:
+def checked_rows(effects: pa.Table) -> pa.Table:
+    """The columns that are drawn, in their usual types."""
+    columns = {}
+    for name, kind in _COLUMNS.items():
+        if name not in effects.column_names:
+            raise InputError(f"The table has no column {name!r}. {_ADVICE}")
+        try:
+            columns[name] = effects[name].cast(kind)
+        except pa.ArrowException:
+            raise InputError(f"Column {name!r} holds {effects[name].type}, not {kind}. {_ADVICE}") from None
+    rows = pa.table(columns)
+    if len(rows.group_by(["topic", "term"]).aggregate([]).drop_null()) < len(rows):
+        raise InputError(f"Each row needs a topic and a term, and no two the same. {_ADVICE}")
+    return rows
+
+
+def chosen_terms(effects: pa.Table, given: list[str] | None) -> list[str]:
     """Those given, or else all but the intercept and the pieces of splines."""
-    if missing := [name for name in _COLUMNS if name not in effects.column_names]:
-        raise InputError(f"The table has no column {missing[0]!r}. Give the result of gibbsflow.effects.")
     present = pc.unique(effects["term"]).to_pylist()
-    if given is None:
-        given = readable_alone(present)
-    terms = [given] if isinstance(given, str) else list(given)
-    if not (0 < len(terms) <= _MOST_TERMS and set(terms) <= set(present)):
+    terms = readable_alone(present) if given is None else given
+    if not (0 < len(terms) <= _MOST_TERMS and all(term in present for term in terms)):
         listed = ", ".join(map(repr, present[:30])) or "none"
         raise InputError(f"Give 1 to {_MOST_TERMS} of the table's terms as terms=. It has: {listed}.")
     return terms
@@ -36,13 +49,13 @@ def chosen_terms(effects: pa.Table, given: str | Sequence[str] | None) -> list[s
 def draw_effects(effects: pa.Table, terms: list[str], labels: dict[int, str]) -> Figure:
     """A panel for each term. The topics are in the order of the first one's estimates."""
     rows = [effects.filter(pc.field("term") == term) for term in terms]
-    topics = rows[0].sort_by("estimate")["topic"]
+    topics = pc.unique(pa.concat_tables(own.sort_by("estimate") for own in rows)["topic"])
     if len(topics) > MOST_PANELS:
         raise InputError(f"A figure has room for {MOST_PANELS} topics. Filter the table's {len(topics):,}.")
     figure = new_figure(1 + 0.18 * len(topics))
     grid = figure.subplots(ncols=len(terms), sharey=True, squeeze=False)[0]
     for axes, term, own in zip(grid, terms, rows, strict=True):
-        _draw_term(axes, own, pc.index_in(own["topic"], topics.combine_chunks()).to_numpy())
+        _draw_term(axes, own, pc.index_in(own["topic"], topics).to_numpy())
         axes.set_title(textwrap.fill(printable(term), 64 // len(terms)))
     names = [labels.get(topic, f"Topic {topic}") for topic in topics.to_pylist()]
     grid[0].set_yticks(range(len(names)), [clipped(name, 44) for name in names])
