@@ -18,7 +18,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._locations import locate
 from gibbsflow._outages import http_status, is_file, is_folder, raise_if_outage
 from gibbsflow._readers import Source, memory
-from gibbsflow._readers.columns import content_kind
+from gibbsflow._readers.columns import ColumnError, content_kind
 from gibbsflow._readers.counts import check_names
 from gibbsflow._readers.lakes import check_outside_tables, refusal, table_kind
 from gibbsflow._readers.opening import on_the_web, plain_name
@@ -182,10 +182,8 @@ def _first_kind(source: Source, reading: Reading) -> str:
 def _check_kept(names: tuple[str, ...]) -> None:
     for name in names:
         if name.lower() in RESERVED:
-            raise InputError(
-                f"Cannot keep a column named {name!r} (--keep-column): the results have their own. "
-                f"Rename it; the names taken are {', '.join(RESERVED)}."
-            )
+            advice = f"The results have their own. Rename it; the names taken are {', '.join(RESERVED)}."
+            raise ColumnError("Cannot keep a column named", name, advice=advice)
         if names.count(name) > 1:
             raise InputError(f"Column {name!r} is given twice to --keep-column.")
 

@@ -64,6 +64,7 @@ def test_a_stop_list_that_was_edited(refused, history, tmp_path):
     ("columns", "message"),
     [
         ({"id": None}, "had an id column, and the new ones have none"),
+        ({"date": None}, r"no column 'date' \(--time-column\)"),
         ({"date": ["soon"] * 60}, "'date' holds date32.day. in the earlier files, and string"),
         ({"date": np.array(["2024-01-04"] * 59 + ["9999-12-31"], "datetime64[D]")}, "are dated 9999-12-31"),
         ({"date": np.array(["2024-01-04"] * 59 + ["2024-04-01"], "datetime64[D]")}, "are dated 2024-04-01"),

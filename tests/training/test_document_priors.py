@@ -75,7 +75,7 @@ def test_infer_gives_training_documents_their_own_mixtures(train, known, client,
             rows["weights"].equals(model.document_topics["weights"]) and "vector" not in rows.column_names[:7]
         )
 
-    with pytest.raises(gf.InputError, match="no column '(group|vector)' .the model's priors need it"):
+    with pytest.raises(gf.InputError, match="'(group|vector)' .the model was trained with --(cov|emb)"):
         model.infer(documents.select(["text"]))
     with pytest.raises(gf.InputError, match="'(group|vector)'"):
         model.infer(["a1 a2"])

@@ -1,7 +1,7 @@
 """A whole job: documents to a corpus, a model and a report, in one output folder."""
 
 from collections.abc import Callable, Iterator, Sized
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from os import PathLike
 from typing import Any
@@ -25,7 +25,7 @@ from gibbsflow._outages import reporting_outages
 from gibbsflow._preparing.network import EMBEDDING
 from gibbsflow._preparing.prepare import plan
 from gibbsflow._priors.stored import embedder_of
-from gibbsflow._readers.columns import loosely
+from gibbsflow._readers.columns import ColumnError, kept_for, loosely
 from gibbsflow._report import report
 from gibbsflow._report.choices import COLUMN_SETTINGS, inherited
 from gibbsflow._settings.base import belonging, check
@@ -123,7 +123,10 @@ def _train_by_nights(
     ):
         raise InputError("--window goes by the documents' dates, so name their column with --time-column.")
     if history:
-        return history.add_night(source, earlier | settings, client, claim)
+        dates = {"time_column": nights.window.column} if nights and nights.window else {}
+        needed = _needed_columns(dates | earlier | settings | history.model.manifest.settings)
+        with _kept_for({name: setting for setting, name in reversed(needed)}):
+            return history.add_night(source, earlier | settings, client, claim)
     check_first_night(source, settings)
     settings = _with_earlier_source(settings, folder)
     corpus = _prepare(source, folder / "corpus", settings, _needed_columns(earlier | settings), earlier)
@@ -209,20 +212,25 @@ def _prepare(
             present.add(loosely(name))
     given: dict[str, Any] = settings | {"keep_column": (*keep, *added)}
     try:
-        return plan(path_of(source), output, given).carry_out()
-    except InputError as error:
-        for name, setting in added.items():
-            if repr(name) not in str(error) or "(--keep-column)" not in str(error):
-                continue
-            flag = (Reporting if setting in COLUMN_SETTINGS else Training).flags(setting)[-1]
-            message = str(error).replace("(--keep-column)", f"({flag})")
-            if setting in earlier:
-                if isinstance(source, str | PathLike | UPath | Sized):  # A stream cannot be read again.
-                    others = [each for each in needed if each[0] != setting]
-                    return _prepare(source, output, settings, others, earlier)
-                message += f' The earlier report chose it. To do without it, give {setting}="".'
-            error.args = (message,)
-        raise
+        with _kept_for(added):
+            return plan(path_of(source), output, given).carry_out()
+    except ColumnError as error:
+        if (asker := added.get(error.column)) not in earlier:
+            raise
+        if isinstance(source, str | PathLike | UPath | Sized):  # A stream cannot be read again.
+            others = [each for each in needed if each[0] != asker]
+            return _prepare(source, output, settings, others, earlier)
+        advice = f'The earlier report chose it. To do without it, give {asker}="".'
+        raise InputError(f"{error} {advice}") from None
+
+
+def _kept_for(askers: dict[str, str]) -> AbstractContextManager[None]:
+    """`askers` has the setting that names each column."""
+
+    def flag_of(setting: str) -> str:
+        return (Reporting if setting in COLUMN_SETTINGS else Training).flags(setting)[-1]
+
+    return kept_for({name: flag_of(setting) for name, setting in askers.items()})
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Any input that `prepare` takes, as pieces in a model's word ids."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +15,9 @@ from gibbsflow._preparing.encode import Encoder
 from gibbsflow._preparing.encode_partitions import encoded_partitions
 from gibbsflow._preparing.network import are_alike
 from gibbsflow._priors.stored import embedder_of, for_new_documents, source_of
+from gibbsflow._readers.columns import kept_for
 from gibbsflow._settings.reading import Reading
+from gibbsflow._settings.training import Training
 from gibbsflow._sources import Input, open_input
 from gibbsflow._store.corpus import Part, StoredCorpus, read_part
 from gibbsflow._store.model import StoredModel
@@ -39,7 +41,10 @@ class NewDocuments(NamedTuple):
         if self.corpus is not None:
             return [partial(read_piece, part) for part in self.corpus.parts]
         texts = embedder_of(model) is not None
-        return encoded_partitions(self.input, model.folder, model.manifest.text, self.reading, client, texts)
+        with naming_prior_columns(model):
+            return encoded_partitions(
+                self.input, model.folder, model.manifest.text, self.reading, client, texts
+            )
 
 
 def open_documents(model: StoredModel, source: Any, reading: Reading) -> NewDocuments:
@@ -71,15 +76,13 @@ def with_prior_columns(model: StoredModel, reading: Reading) -> Reading:
     return reading.model_copy(update={"keep_column": (*reading.keep_column, *wanted)}) if wanted else reading
 
 
-@contextmanager
-def naming_prior_columns(model: StoredModel) -> Iterator[None]:
+def naming_prior_columns(model: StoredModel) -> AbstractContextManager[None]:
     """An error about such a column must not blame a flag that the user never gave."""
-    try:
-        yield
-    except InputError as error:
-        if any(f"{name!r} (--keep-column)" in str(error) for name in prior_columns(model)):
-            error.args = (str(error).replace("(--keep-column)", "(the model's priors need it)"),)
-        raise
+    source = source_of(model)
+    if source is None or embedder_of(model):
+        return nullcontext()
+    reason = f"the model was trained with {Training.flags(source.setting)[-1]}"
+    return kept_for(dict.fromkeys(set(prior_columns(model)) - {"id"}, reason))
 
 
 def read_piece(part: Part, columns: list[str] | None = None) -> pa.Table:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -18,6 +18,32 @@ from gibbsflow._settings.reading import Reading
 logger = logging.getLogger("gibbsflow")
 
 KINDS = ("tokens", "ids", "text")
+
+
+class ColumnError(InputError):
+    """A column that the input lacks, or that cannot be kept. The message names the flag that asked for it."""
+
+    def __init__(self, problem: str, column: str, flag: str = "--keep-column", advice: str = "") -> None:
+        super().__init__(problem, column, flag, advice)  # A pickle is made of these.
+        self.problem, self.column, self.flag, self.advice = problem, column, flag, advice
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.column!r} ({self.flag}). {self.advice}".rstrip()
+
+
+@contextmanager
+def kept_for(flags: Mapping[str, str]) -> Iterator[None]:
+    """For a block that keeps columns which the user asked for by other `flags` than --keep-column."""
+    try:
+        yield
+    except InputError as error:
+        # Some readers raise the error again, with more advice at its end.
+        found = error if isinstance(error, ColumnError) else error.__context__
+        if not isinstance(found, ColumnError) or found.flag != "--keep-column":
+            raise
+        flag = {loosely(name): flag for name, flag in flags.items()}.get(loosely(found.column), found.flag)
+        advice = found.advice + str(error).removeprefix(str(found))
+        raise ColumnError(found.problem, found.column, flag, advice) from None
 
 
 class Columns(NamedTuple):
@@ -91,7 +117,7 @@ def choose_columns(
         if len(matches) > 1:
             raise InputError(f"{place} has {len(matches)} columns named {name!r}. Rename all but one.")
         if not matches:
-            raise InputError(f"{place} has no column {name!r} ({flag}). Its columns are {_listed(names)}.")
+            raise ColumnError(f"{place} has no column", name, flag, f"Its columns are {_listed(names)}.")
         return matches[0]
 
     id_name = find(reading.id_column or "id", "--id-column") if reading.id_column or "id" in outer else None
@@ -219,7 +245,7 @@ def unpack(table: pa.Table, keep: Sequence[str], expected: str) -> tuple[str, pa
     columns = {}
     for name in ["id", *keep] if "id" in names else keep:
         if name not in names:
-            raise InputError(f"The input has no column {name!r} to keep (--keep-column).")
+            raise ColumnError("The input has no column", name)
         columns[name] = _plain(table.column(table.schema.get_all_field_indices(name)[-1]))
     target = {"text": pa.large_string(), "tokens": pa.list_(pa.string()), "ids": pa.list_(pa.int32())}[kind]
     try:
