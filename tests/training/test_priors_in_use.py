@@ -1,6 +1,7 @@
 """What users do with a model whose documents have their own priors: edit it, export it, and go on from it."""
 
 import json
+import pickle
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import gibbsflow as gf
+from gibbsflow._priors import labels
+from gibbsflow._training import anchors
 from knowing import SOURCES, known_documents
 
 WORDS = {"stop_words": "none", "max_df": 1.0}
@@ -90,10 +93,64 @@ def test_covariates_that_were_not_learned_or_not_given_get_a_warning(train, know
     assert "1 of the documents lack a covariate" in caplog.text
 
 
-def test_a_nights_new_label_takes_the_topic_of_its_name(client, tmp_path):
-    (tmp_path / "in").mkdir()
-    settings = {"incremental": True, "label_column": "code", "topics": 3, "iterations": 2, "client": client}
-    for night, codes in enumerate([["a", "b"], ["c"]]):
-        pq.write_table(coded(codes), tmp_path / f"in/{night}.parquet")
-        model = gf.run(tmp_path / "in", tmp_path / "job", topic_names={2: "c"}, **settings, **WORDS)
-    assert set(model.document_topics["predicted_label"][60:].drop_null().to_pylist()) == {"c"}
+@pytest.fixture(scope="module")
+def by_nights(client, tmp_path_factory):
+    """A job whose second night brings two labels. A topic is named after one of them."""
+    folder = tmp_path_factory.mktemp("nights")
+    (folder / "in").mkdir()
+    settings = {"incremental": True, "label_column": "code", "topics": 3, "iterations": 2, "workers": 1}
+    for night, codes in enumerate([["a", "b"], ["c", "aa"]]):
+        pq.write_table(coded(codes), folder / f"in/{night}.parquet")
+        gf.run(folder / "in", folder / "job", topic_names={2: "c"}, client=client, **settings, **WORDS)
+    return folder / "job"
+
+
+def test_a_nights_new_label_takes_the_topic_of_its_name(by_nights):
+    assert set(gf.load(by_nights).document_topics["predicted_label"][60::2].drop_null().to_pylist()) == {"c"}
+
+
+def test_stability_gives_topics_to_the_labels_that_have_one_in_the_model(by_nights, client, tmp_path):
+    scores = gf.stability(by_nights, tmp_path / "best", runs=1, client=client, workers=1)
+    assert scores["topic"].to_pylist() == [0, 1, 2]
+    assert gf.load(tmp_path / "best")._stored.manifest.source.topics == {"a": 0, "b": 1, "c": 2}
+
+
+def test_a_night_without_the_column_is_told_which_flag_needs_it(by_nights, client, tmp_path):
+    pq.write_table(known_documents(5), tmp_path / "night.parquet")
+    with pytest.raises(gf.InputError, match=r"no column 'code' \(--label-column\)") as raised:
+        gf.run(tmp_path / "night.parquet", by_nights, incremental=True, client=client)
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            {"covariates": "a + c"},
+            r"no column 'c' \(--covariates\)\. Its columns are 'a', 'text'\. .*--header",
+        ),
+        ({"embedding_column": "c"}, r"no column 'c' \(--embedding-column\)"),
+        ({"label_column": "name"}, r"Cannot keep a column named 'name' \(--label-column\)"),
+        ({"label_column": "a", "keep_column": "c"}, r"no column 'c' \(--keep-column\)"),
+        ({"label_column": "c", "id_column": "c"}, r"no column 'c' \(--id-column\)"),
+    ],
+)
+def test_run_names_the_flag_that_asked_for_a_column(settings, message, client, tmp_path):
+    (tmp_path / "in.csv").write_text("a,text\n1,apple pear\n")
+    with pytest.raises(gf.InputError, match=message):
+        gf.run(tmp_path / "in.csv", tmp_path / "job", client=client, **settings)
+
+
+def test_a_column_that_workers_miss_is_put_down_to_the_model(train, known, client, tmp_path):
+    (tmp_path / "in.mallet").write_text("1 X a1 a2\n")
+    model = train(known, iterations=1, covariates="group")
+    with pytest.raises(gf.InputError, match=r"'group' \(the model was trained with --covariates\)"):
+        gf.infer(model, tmp_path / "in.mallet", tmp_path / "inferred", client=client)
+
+
+def test_labels_are_read_only_when_they_are_needed(train, prepare, monkeypatch):
+    corpus = prepare(coded(["a", "b"]), keep_column=["code"])
+    monkeypatch.delattr(anchors, "read_part")  # Every document has a label, so no topic needs an anchor.
+    model = train(corpus, "model", iterations=2, label_column="code")
+    monkeypatch.delattr(labels, "read_part")
+    assert train(corpus, "model", iterations=2, label_column="code").topics == model.topics

@@ -12,6 +12,7 @@ from distributed import Client
 from upath import UPath
 
 from gibbsflow._nightly.window import apply_window
+from gibbsflow._priors.labels import Labels
 from gibbsflow._settings.training import Training
 from gibbsflow._store.corpus import StoredCorpus
 from gibbsflow._store.files import fingerprint
@@ -27,13 +28,17 @@ def train_first_night(
     settings: Mapping[str, Any],
     window: Window | None,
     client: Client | None,
+    labels: Labels | None = None,
 ) -> StoredModel:
+    """`labels` are those of `plan`."""
     first_topics = _topics_before_growth(Training.take(settings), output)
-    if window is None and first_topics is None:
+    if window is None and first_topics is None and labels is None:
         return train_as_given(corpus, output, settings, client)
     if first_topics:
         settings = {name: value for name, value in settings.items() if name != "topics"}
-    job = plan(corpus, output, settings, afresh=True)
+    job = plan(corpus, output, settings, afresh=True, labels=labels)
+    if labels:
+        job = replace(job, identity=fingerprint(job.identity, labels.stored.topics))
     if window:
         job = replace(job, identity=fingerprint(job.identity, window.model_dump()))
     parts, ages = list(corpus.parts), [PartAge(sampled=1)] * len(corpus.parts)

@@ -15,17 +15,18 @@ from gibbsflow._errors import InputError
 from gibbsflow._nightly import rising
 from gibbsflow._nightly.continuation import Continuation
 from gibbsflow._nightly.replay import TakenOut, choose_replay, take_out
-from gibbsflow._nightly.themes import find_themes
+from gibbsflow._nightly.themes import Theme, find_themes
 from gibbsflow._nightly.window import apply_window, day_of, is_due
+from gibbsflow._priors.embeddings import Embeddings
 from gibbsflow._priors.labels import Labels, labels_of, with_named_topics
-from gibbsflow._priors.source import LearnedSource, Source
+from gibbsflow._priors.source import LearnedSource, Source, column_sums
 from gibbsflow._priors.stored import source_to_train
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.nightly import Nightly
 from gibbsflow._settings.training import Resources, Training
 from gibbsflow._steering.seeds import seed_counts, seeded_topics, seeds_by_topic
 from gibbsflow._store.cells import as_cells, as_matrix, write_cells
-from gibbsflow._store.corpus import Part, StoredCorpus
+from gibbsflow._store.corpus import Part, StoredCorpus, read_part
 from gibbsflow._store.files import fingerprint, read_table
 from gibbsflow._store.manifests import AssignmentsFile, ModelManifest, Nights, PartAge, RisingTopic, Window
 from gibbsflow._store.mapping import TopicMapping
@@ -150,7 +151,7 @@ class _Night:
             place for place in due if place < self.first_new and parts[place].expired is not None
         ], replayed
 
-    def _find_themes(self, client: Client) -> list[np.ndarray]:
+    def _find_themes(self, client: Client) -> list[Theme]:
         live = [place for place, age in enumerate(self.ages) if not age.expired]
         old = [self.parts[place] for place in live if place < self.first_new]
         new = [self.parts[place] for place in live if place >= self.first_new]
@@ -158,7 +159,7 @@ class _Night:
         return find_themes(client, self.before, new, old, self.corpus.words, most)
 
     def _completed(
-        self, job: Job, replayed: list[int], themes: list[np.ndarray], taken: TakenOut, scratch: UPath
+        self, job: Job, replayed: list[int], themes: list[Theme], taken: TakenOut, scratch: UPath
     ) -> Job:
         before, (words, topics) = self.before, taken.expired.shape
         sampled = [self.parts[place] for place in replayed] + self.parts[self.first_new :]
@@ -180,6 +181,8 @@ class _Night:
             weights = source.first_weights(alpha)
             if isinstance(source, LearnedSource):
                 weights[:, : before.size] = before.priors.weights
+            if isinstance(source, Embeddings) and themes:
+                weights[:, before.size :] = source.weights_for(self._centroids(source, themes))
             priors = source.with_weights(priors, weights)
         partial = Partial(tokens / (tokens + self._standing_tokens(taken)), priors, _SMOOTHING / topics)
         seeds = seed_counts(self.corpus, seeds_by_topic(training.seed_words, job.seeded), topics)
@@ -203,9 +206,20 @@ class _Night:
         source = source_to_train(self.before, self.corpus)
         if not isinstance(source, Labels):
             return source
-        labels = labels_of(sampled, source.stored.column)
+        labels = labels_of(sampled, source.stored.column).names
         topics = with_named_topics(source.stored.topics, labels, self.before.names)
         return Labels(source.stored.model_copy(update={"topics": topics}))
+
+    def _centroids(self, source: Embeddings, themes: list[Theme]) -> np.ndarray:
+        """A night moves weights only by its share of the tokens, so an added topic's must start right."""
+        vectors: list[list[np.ndarray]] = [[] for _ in themes]
+        for part in self.parts[self.first_new :]:
+            numbers = part.first + np.arange(part.documents)
+            for theme, found in zip(themes, vectors, strict=True):
+                if (is_member := np.isin(numbers, theme.documents)).any():
+                    members = read_part(part, list(source.columns)).filter(is_member)
+                    found.append(source.features(members).values)
+        return np.array([column_sums(np.concatenate(found)) for found in vectors])
 
     def _standing_tokens(self, taken: TakenOut) -> int:
         return self.before.manifest.trained_tokens - int(taken.expired.sum() + taken.replayed.sum())
@@ -267,7 +281,7 @@ def _iterations(asked: int, new_share: float) -> int:
     return max(math.ceil((asked + BURN_IN) * new_share) - BURN_IN, min(asked, _FEWEST_ITERATIONS))
 
 
-def _as_columns(themes: list[np.ndarray], words: int, topics: int) -> csr_array:
+def _as_columns(themes: list[Theme], words: int, topics: int) -> csr_array:
     """(words, topics), with the themes in the last columns."""
-    last = csr_array(np.array(themes, np.int64).reshape(len(themes), words).T)
+    last = csr_array(np.array([theme.counts for theme in themes], np.int64).reshape(len(themes), words).T)
     return csr_array((last.data, last.indices + topics - len(themes), last.indptr), (words, topics))

@@ -6,7 +6,8 @@ This is Labeled LDA (Ramage and others, 2009). A document without a label has th
 import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -43,14 +44,24 @@ def labels_in(table: pa.Table, name: str) -> tuple[np.ndarray, pa.Array]:
     return pc.list_parent_indices(column).filter(labels.is_valid()).to_numpy(), labels.drop_null()
 
 
-def labels_of(parts: Sequence[Part], name: str) -> list[str]:
-    """The column's labels: whole numbers in their order, and then the rest by their spelling."""
+class FoundLabels(NamedTuple):
+    names: list[str]
+    """Whole numbers in their order, and then the rest by their spelling."""
+    cover_all: bool
+    """Whether every document has one."""
 
-    def labels_of_part(part: Part) -> set[str]:
-        return set(labels_in(read_part(part, [name]), name)[1].unique().to_pylist())
 
-    found = map_reduce(None, labels_of_part, [(part,) for part in parts], lambda sets: set().union(*sets))
-    return sorted(found, key=lambda label: (0, len(label), label) if label.isdecimal() else (1, 0, label))
+def labels_of(parts: Sequence[Part], name: str) -> FoundLabels:
+    def labels_of_part(part: Part) -> tuple[set[str], bool]:
+        rows, labels = labels_in(read_part(part, [name]), name)
+        return set(labels.unique().to_pylist()), bool(np.bincount(rows, minlength=part.documents).all())
+
+    def merge(pieces: list[tuple[set[str], bool]]) -> tuple[set[str], bool]:
+        return set().union(*(found for found, _ in pieces)), all(covered for _, covered in pieces)
+
+    found, cover_all = map_reduce(None, labels_of_part, [(part,) for part in parts], merge)
+    names = sorted(found, key=lambda label: (0, len(label), label) if label.isdecimal() else (1, 0, label))
+    return FoundLabels(names, cover_all)
 
 
 def check_labels(labels: list[str], name: str, documents: int) -> None:
@@ -100,6 +111,8 @@ class Labels(Source):
     assumption = "have a label for which the model has no topic. That label is passed over"
 
     stored: StoredLabels
+    cover_all: bool = field(default=False, compare=False)
+    """Whether every document of the corpus is known to have a label with a topic. It is not stored."""
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -20,6 +20,11 @@ def source_of(model: StoredModel) -> Source | None:
     return None
 
 
+def labels_of_model(model: StoredModel | None) -> Labels | None:
+    source = source_of(model) if model else None
+    return source if isinstance(source, Labels) else None
+
+
 def source_to_train(model: StoredModel, corpus: StoredCorpus) -> Source | None:
     """The model's source, ready to go on learning from this corpus."""
     source = source_of(model)

@@ -11,6 +11,8 @@ from upath import UPath
 from gibbsflow._errors import InputError
 from gibbsflow._evaluation.evaluate import common_perplexity
 from gibbsflow._nightly.first import train_first_night
+from gibbsflow._priors.labels import Labels, labels_of
+from gibbsflow._priors.stored import labels_of_model
 from gibbsflow._settings.base import belonging
 from gibbsflow._settings.job import TRAIN_GROUPS
 from gibbsflow._settings.machine import Machine
@@ -36,18 +38,23 @@ class Reruns:
     corpus: StoredCorpus
     given: Mapping[str, Any]
     """How to use the machine."""
+    labels: Labels | None
+    """The model's, if they are not the corpus's, as when a later night's label got no topic."""
 
     @classmethod
     def of(cls, model: StoredModel, given: Mapping[str, Any]) -> Self:
         corpus = model.needed_corpus("Training it with other seeds")
-        return cls(model, corpus, belonging(given, *TRAIN_GROUPS, Machine))
+        labels = labels_of_model(model)
+        if labels and set(labels_of(corpus.parts, labels.stored.column).names) == set(labels.stored.topics):
+            labels = None
+        return cls(model, corpus, belonging(given, *TRAIN_GROUPS, Machine), labels)
 
     def train(self, seed: int, output: UPath) -> StoredModel:
         manifest = self.model.manifest
         recorded = {name: value for name, value in manifest.settings.items() if name not in _NOT_REPEATED}
         settings = {**recorded, **self.given, "topics": self.model.size, "seed": seed}
         window = manifest.nights.window if manifest.nights else None
-        return train_first_night(self.corpus, output, settings, window, None)
+        return train_first_night(self.corpus, output, settings, window, None, self.labels)
 
     def compare(self, count: int) -> Stability:
         """The runs lie beside the model until all are done, so the same command resumes."""

@@ -22,6 +22,8 @@ def with_anchors(
     seeds: Cells | None, labels: Labels, corpus: StoredCorpus, training: Training
 ) -> Cells | None:
     """`seeds`, and the words of the documents that have one label."""
+    if labels.cover_all:
+        return seeds
     shape = corpus.words, training.topics
 
     def count_part(part: Part) -> tuple[csr_array, int]:

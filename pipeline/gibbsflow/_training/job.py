@@ -1,7 +1,7 @@
 """Checking a training job and working out what it is, before any cluster starts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from gibbsflow._errors import InputError
 from gibbsflow._locations import locate
 from gibbsflow._logs import logger
 from gibbsflow._priors.embeddings import STRENGTH
+from gibbsflow._priors.labels import Labels
+from gibbsflow._priors.stored import labels_of_model
 from gibbsflow._settings.machine import Machine
 from gibbsflow._settings.training import Resources, Training
 from gibbsflow._steering.identity import overrides_beta, run_identity
@@ -86,54 +88,31 @@ def plan(
     settings: Mapping[str, Any],
     score_all: bool = False,
     afresh: bool = False,
+    labels: Labels | None = None,
 ) -> Job:
-    """A job that starts `afresh` does not go on from the model at the output."""
+    """A job that starts `afresh` does not go on from the model at the output.
+
+    One that is given `labels` has topics for those alone, whatever others its corpus has.
+    """
     training, machine = Training.take(settings), Machine.take(settings)
     if output == corpus.path or corpus.path in output.parents:
         raise InputError(f"{output} is the corpus, or inside it. Choose another output for the model.")
     there = StoredModel.replaceable_at(output)
     is_continued = there is not None and not machine.force and _keeps_edits(there, training, corpus)
     earlier = there if is_continued else earlier_model(training, output)
-    if earlier:
-        training = _with_topics_of(earlier, training)
-    training = with_implied_source(training, corpus, earlier)
-    labels = place_labels(training, corpus, earlier)
-    if labels and "topics" not in training.model_fields_set:
-        training = training.model_copy(update={"topics": len(labels.stored.topics)})
-    unchosen: list[str | None] = (
-        earlier.names if earlier else labels.names(training.topics) if labels else [None] * training.topics
-    )
+    training = with_implied_source(_with_topics_of(earlier, training), corpus, earlier)
 
+    under_way = None if afresh or machine.force else _course_of(there, corpus, training, earlier)
+    labels = labels or (labels_of_model(there) if under_way else place_labels(training, corpus, earlier))
+    training = _with_topics_for(labels, training)
     check_topic_numbers(training.topic_names, training.topics)
-    started_from = earlier.unnamed_fingerprint if earlier else None
-    afresh = afresh or machine.force
-    under_way = None if there is None or afresh else _course_of(there, corpus, training, earlier)
-    labelled = labels.stored.topics if labels else {}
-    course = under_way or _Course(place_seeds(training, earlier, unchosen, labelled), started_from)
+    unchosen = _unchosen_names(training, earlier, labels)
+    course = under_way or _new_course(training, earlier, labels, unchosen)
     identity = run_identity(corpus, training, *course)
     edits = _inherited_edits(there, earlier, identity)
-    training = training.model_copy(update={"topic_names": edits.over(training.topic_names)})
-    if there and there.manifest.identity == identity:  # They are the same topics, so their names stay.
-        training = training.model_copy(update={"topic_names": chosen_names(there) | training.topic_names})
-    chosen = names_of_seeds(course.seeded, earlier) | training.topic_names
-    names = with_chosen(unchosen, chosen)
+    training = _with_inherited_names(training, edits, there, identity)
 
-    trained = there is not None and under_way is not None and _is_finished(there, training)
-    origin = seed_cells = source = None
-    priors = first_priors(training, earlier)
-    if not trained:
-        check_output(output, "model")
-        check_output(checkpoint.folder_for(output), "checkpoint")
-        check_counts(corpus)
-        warn_of_surprises(training, corpus)
-        if is_continued and not under_way:
-            logger.info("Starting from the model at %s, to keep its edits. --force starts afresh.", output)
-        origin = Origin.match(earlier, corpus) if earlier else None
-        seed_cells = seed_counts(corpus, seeds_by_topic(training.seed_words, course.seeded), training.topics)
-        source, priors = first_source(training, corpus, earlier, labels, priors, seed_cells)
-        if labels:
-            seed_cells = with_anchors(seed_cells, labels, corpus, training)
-    return Job(
+    job = Job(
         corpus=corpus,
         sampled=corpus.parts,
         unpublished=corpus.parts,
@@ -141,10 +120,10 @@ def plan(
         training=training,
         resources=Resources.take(settings),
         machine=machine,
-        recipe=Recipe.of(training, corpus.documents, corpus.tokens, corpus.words, seed_cells, source),
-        priors=priors,
-        origin=origin,
-        names=names,
+        recipe=Recipe.of(training, corpus.documents, corpus.tokens, corpus.words),
+        priors=first_priors(training, earlier),
+        origin=None,
+        names=with_chosen(unchosen, names_of_seeds(course.seeded, earlier) | training.topic_names),
         edits=edits,
         seeded=course.seeded,
         score_all=score_all,
@@ -152,8 +131,47 @@ def plan(
         started_from=course.started_from,
         there=there,
         goes_on=under_way is not None,
-        trained=trained,
+        trained=there is not None and under_way is not None and _is_finished(there, training),
     )
+    if job.trained:
+        return job
+    if is_continued and not under_way:
+        logger.info("Starting from the model at %s, to keep its edits. --force starts afresh.", output)
+    return _ready_to_sample(job, earlier, labels)
+
+
+def _ready_to_sample(job: Job, earlier: StoredModel | None, labels: Labels | None) -> Job:
+    """The checks and the reading that a model which is up to date is spared."""
+    corpus, training = job.corpus, job.training
+    check_output(job.output, "model")
+    check_output(checkpoint.folder_for(job.output), "checkpoint")
+    check_counts(corpus)
+    warn_of_surprises(training, corpus)
+    origin = Origin.match(earlier, corpus) if earlier else None
+    seeds = seed_counts(corpus, seeds_by_topic(training.seed_words, job.seeded), training.topics)
+    source, priors = first_source(training, corpus, earlier, labels, job.priors, seeds)
+    if labels:
+        seeds = with_anchors(seeds, labels, corpus, training)
+    recipe = Recipe.of(training, corpus.documents, corpus.tokens, corpus.words, seeds, source)
+    return replace(job, recipe=recipe, priors=priors, origin=origin)
+
+
+def _unchosen_names(
+    training: Training, earlier: StoredModel | None, labels: Labels | None
+) -> list[str | None]:
+    """The topics' names, before the job gives any."""
+    if earlier:
+        return earlier.names
+    return labels.names(training.topics) if labels else [None] * training.topics
+
+
+def _with_inherited_names(
+    training: Training, edits: Edits, there: StoredModel | None, identity: str
+) -> Training:
+    names = edits.over(training.topic_names)
+    if there and there.manifest.identity == identity:  # They are the same topics, so their names stay.
+        names = chosen_names(there) | names
+    return training.model_copy(update={"topic_names": names})
 
 
 def _keeps_edits(there: StoredModel, training: Training, corpus: StoredCorpus) -> bool:
@@ -179,10 +197,20 @@ def _inherited_edits(there: StoredModel | None, earlier: StoredModel | None, ide
     return earlier.edits
 
 
+def _new_course(
+    training: Training, earlier: StoredModel | None, labels: Labels | None, names: list[str | None]
+) -> _Course:
+    seeded = place_seeds(training, earlier, names, labels.stored.topics if labels else {})
+    return _Course(seeded, earlier.unnamed_fingerprint if earlier else None)
+
+
 def _course_of(
-    there: StoredModel, corpus: StoredCorpus, training: Training, earlier: StoredModel | None
+    there: StoredModel | None, corpus: StoredCorpus, training: Training, earlier: StoredModel | None
 ) -> _Course | None:
     """The course that the model at the output took, if this job passes through that very model."""
+    if there is None:
+        return None
+    training = _with_topics_for(labels_of_model(there), training)
     manifest, seeded = there.manifest, seeded_topics(there)
     might_stop_sooner = training.stop_early and not manifest.settings.get("stop_early")
     if manifest.iterations > training.iterations or might_stop_sooner:
@@ -211,7 +239,16 @@ def earlier_model(training: Training, output: UPath) -> StoredModel | None:
     return StoredModel.open(training.start_from)
 
 
-def _with_topics_of(earlier: StoredModel, training: Training) -> Training:
+def _with_topics_for(labels: Labels | None, training: Training) -> Training:
+    """By default, each label has a topic and none is free."""
+    if labels is None or "topics" in training.model_fields_set:
+        return training
+    return training.model_copy(update={"topics": len(labels.stored.topics)})
+
+
+def _with_topics_of(earlier: StoredModel | None, training: Training) -> Training:
+    if earlier is None:
+        return training
     size = earlier.manifest.topics
     if "topics" in training.model_fields_set and training.topics != size:
         raise InputError(

@@ -101,7 +101,7 @@ def place_labels(training: Training, corpus: StoredCorpus, earlier: StoredModel 
     if not training.label_column:
         return None
     column = _kept_name(corpus, training.label_column, "--label-column")
-    labels = labels_of(corpus.parts, column)
+    labels, cover_all = labels_of(corpus.parts, column)
     check_labels(labels, column, corpus.documents)
     check_kept_beside_labels(kept_columns(corpus.parts[0].path))
     if earlier is None:
@@ -110,7 +110,8 @@ def place_labels(training: Training, corpus: StoredCorpus, earlier: StoredModel 
                 f"Column {column!r} has {len(labels):,} labels, and each takes a topic. "
                 f"Give --topics {len(labels)} or more, or leave it out."
             )
-        return Labels(StoredLabels(column=column, topics={label: at for at, label in enumerate(labels)}))
+        topics = {label: topic for topic, label in enumerate(labels)}
+        return Labels(StoredLabels(column=column, topics=topics), cover_all)
 
     before = earlier.manifest.source
     topics = with_named_topics(
@@ -121,7 +122,7 @@ def place_labels(training: Training, corpus: StoredCorpus, earlier: StoredModel 
             f"No topic of {earlier.path} is named after a label in {column!r}, such as {labels[0]!r}. "
             "Name its topics with `gibbsflow edit`, or drop --start-from."
         )
-    return Labels(StoredLabels(column=column, topics=topics))
+    return Labels(StoredLabels(column=column, topics=topics), cover_all and topics.keys() >= set(labels))
 
 
 def first_source(
