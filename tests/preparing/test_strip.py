@@ -141,7 +141,13 @@ def test_the_scan_for_signs_agrees_with_python():
         sum(any(sign in f"\n{text}" for sign in group) << bit for bit, group in enumerate(groups))
         for text in texts
     ]
-    assert Signs(groups).marks(pa.array(texts)).tolist() == expected
+    marks, words = Signs(groups).scan(pa.array(texts), wanted=0b101)
+    assert marks.tolist() == expected
+    assert [
+        (row, texts[row].encode()[start:end].decode()) for row, start, end in zip(*words, strict=True)
+    ] == [
+        (row, word) for row, text in enumerate(texts) for word in text.split() if "@" in word or "aa>" in word
+    ]
 
 
 def test_boilerplate_goes_however_it_is_wrapped_or_joined():

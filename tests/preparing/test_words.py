@@ -5,11 +5,13 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
 import gibbsflow as gf
-from gibbsflow._preparing import scan, spelling
+from gibbsflow._preparing import numbering, spelling
+from gibbsflow._preparing.batch import TokenBatch
 
 SPLITS = {
     "किताब पानी தமிழ்": "किताब पानी தமிழ்",
@@ -38,10 +40,36 @@ def test_the_compiled_split_agrees_with_python(seed):
     pieces = ["a", "b", "é", "猫", "\0", "longerthaneight", " ", "\n", "\t "]
     texts = ["".join(pieces[n] for n in random.integers(9, size=random.integers(40))) for _ in range(300)]
     texts.append(" ".join(f"w{number}" for number in range(300_000 * (seed == 0))))  # outgrows the table
-    offsets, numbers, distinct = scan.split_pieces(pa.array(["x", None, *texts])[1:], spelling.SPACES)
+    offsets, numbers, distinct = numbering.split_pieces(pa.array(["x", None, *texts])[1:], spelling.SPACES)
     found = pa.LargeListArray.from_arrays(offsets, distinct.take(numbers))
     assert found.to_pylist() == [[], *(text.split() for text in texts)]
     assert len(distinct.unique()) == len(distinct)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 5000])
+def test_strings_are_numbered_as_arrow_numbers_them(count):
+    random = np.random.default_rng(count)
+    parts = ["", "\0", " ", "é", "longerthaneight"]
+    strings = ["".join(parts[n] for n in random.integers(5, size=random.integers(5))) for _ in range(count)]
+    values = pa.array([*strings, ""])
+    numbers, distinct = numbering.number_values(values)
+    assert pa.DictionaryArray.from_arrays(numbers, distinct).equals(values.dictionary_encode())
+    assert numbering.places_among(values, distinct[1::2]).equals(pc.index_in(values, distinct[1::2]))
+
+
+@pytest.mark.parametrize("most", [1, 2, 40])
+def test_a_form_may_become_any_number_of_words(most):
+    random = np.random.default_rng(most)
+    documents = [list(map(str, random.integers(9, size=random.integers(9)))) for _ in range(50)]
+    batch = TokenBatch.from_lists(pa.array(documents), {})
+    parents = random.permutation(np.repeat(np.arange(9), random.integers(most + 1, size=9)))
+    words = [["a", "b", "c", None][n] for n in random.integers(4, size=len(parents))]
+    pairs = list(zip(batch.forms.take(parents).to_pylist(), words, strict=True))
+    renamed = batch.rename(pa.array(words, pa.string()), parents)
+    assert renamed.lists(renamed.forms.take(renamed.tokens)).to_pylist() == [
+        [word for token in document for form, word in pairs if word and form == token]
+        for document in documents
+    ]
 
 
 @pytest.mark.parametrize("language", ["de", "hi", "ru", "zh"])
@@ -200,7 +228,7 @@ def test_pieces_are_those_of_pythons_split():
     for size in range(60):
         letters = generator.choice(["a", "a", "a", "a", "\0", "é", " "], (size % 7, size**2 // 10))
         texts = ["".join(letter or "\0" for letter in row) for row in letters]  # NumPy drops a zero.
-        offsets, numbers, distinct = scan.split_pieces(pa.array(texts, pa.string()), spelling.SPACES)
+        offsets, numbers, distinct = numbering.split_pieces(pa.array(texts, pa.string()), spelling.SPACES)
         assert pa.ListArray.from_arrays(offsets, distinct.take(numbers)).to_pylist() == list(
             map(str.split, texts)
         )

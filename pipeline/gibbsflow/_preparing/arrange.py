@@ -18,7 +18,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._preparing.batch import EXCERPT, TEXT, TokenBatch
 from gibbsflow._preparing.column_types import conform
 from gibbsflow._preparing.passage_texts import joined_texts, passage_texts
-from gibbsflow._preparing.spill import Spill, save_table, spill
+from gibbsflow._preparing.spill import Spill, load_record_batch, save_table, spill
 from gibbsflow._preparing.treatment import Treatment
 from gibbsflow._readers.limits import MAX_DOCUMENT_TOKENS, check_limit
 from gibbsflow._settings.arrangement import Arrangement
@@ -181,10 +181,7 @@ def deal_documents(
 
 def collect_documents(pieces: list[tuple[UPath, int]], work: UPath) -> Spill:
     """Sort the rows that were dealt to one batch. Their key is named `tokens`, as no kept column can be."""
-    received = []
-    for path, index in pieces:
-        with path.open("rb") as file:
-            received.append(pa.ipc.open_file(file).get_batch(index))
+    received = [load_record_batch(path, index) for path, index in pieces]
     table = pa.Table.from_batches(received).sort_by("tokens").drop_columns("tokens")
     columns = {name: table[name].combine_chunks() for name in table.column_names}
     return spill(TokenBatch.from_lists(columns.pop("words"), columns), work)

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gibbsflow._preparing.scan import count_words, expand
+from gibbsflow._preparing.numbering import number_values
+from gibbsflow._preparing.scan import count_words, expand, hash_lists, hash_strings, scratch
 from gibbsflow_kernels.layout import offsets as offsets_of
 
 EXCERPT = "__excerpt__"
@@ -51,32 +52,36 @@ class TokenBatch:
         count_words(self.offsets, self._frozen_tokens(), totals)
         return totals[:, 0].astype(np.int64), totals[:, 1].astype(np.int64)
 
+    def hashes(self) -> np.ndarray:
+        """A 64-bit hash of each document's words, which is the same in any batch."""
+        return hash_lists(self.offsets, self._frozen_tokens(), hash_strings(self.forms.cast(pa.string())))
+
     def rename(self, words: pa.Array, parents: np.ndarray | None = None) -> Self:
-        """Form f becomes `words[f]`, or every word whose ascending `parents` entry is f. Nulls drop out."""
-        coded = words.dictionary_encode()
-        return replace(self.renumber(coded.indices, parents), forms=coded.dictionary)
+        """Form f becomes `words[f]`, or every word whose `parents` entry is f, in order. Nulls drop out."""
+        places = _valid(words)
+        numbers, forms = number_values(words.drop_null())
+        return replace(self._expanded(places if parents is None else parents[places], numbers), forms=forms)
 
     def without(self, unwanted: pa.Array) -> Self:
         """The batch without the forms that `unwanted` flags, and without their tokens."""
-        flags = unwanted.to_numpy(zero_copy_only=False)
-        numbers = pa.array(np.cumsum(~flags, dtype=np.int32) - 1, mask=flags)
-        return replace(self.renumber(numbers), forms=self.forms.filter(pc.invert(unwanted)))
+        kept = np.flatnonzero(~unwanted.to_numpy(zero_copy_only=False))
+        return replace(self._expanded(kept, np.arange(len(kept))), forms=self.forms.take(kept))
 
     def without_tokens(self, unwanted: np.ndarray) -> Self:
         """The batch without the tokens that `unwanted` flags."""
         return replace(self, offsets=offsets_of(~unwanted)[self.offsets], tokens=self.tokens[~unwanted])
 
-    def renumber(self, numbers: pa.Array, parents: np.ndarray | None = None) -> Self:
+    def renumber(self, numbers: pa.Array) -> Self:
         """As `rename`, where the caller has numbered the words. `forms` no longer applies to the result."""
-        valid = numbers.is_valid().to_numpy(zero_copy_only=False)
-        # Form f is replaced by many[f] words, which may be none or several.
-        many = valid if parents is None else np.bincount(parents[valid], minlength=len(self.forms))
-        targets = np.append(numbers.drop_null().to_numpy(), 0).astype(np.int32)
-        most = len(self.tokens) if many.max(initial=0) <= 1 else int(self.totals()[0] @ many)
-        offsets = np.zeros_like(self.offsets)
-        tokens = np.empty(most + 1, np.int32)
-        target_starts = offsets_of(many).astype(np.int32)
-        expand(self.offsets, self._frozen_tokens(), target_starts, targets, offsets, tokens)
+        return self._expanded(_valid(numbers), numbers.drop_null().to_numpy())
+
+    def _expanded(self, parents: np.ndarray, numbers: np.ndarray) -> Self:
+        """Form f is replaced by the `numbers` whose `parents` entry is f, which may be none or several."""
+        old = self.offsets, self._frozen_tokens(), len(self.forms)
+        mapping = parents.astype(np.int32), numbers.astype(np.int32)
+        offsets, tokens = np.zeros_like(self.offsets), scratch(len(self.tokens), np.int32)
+        while not expand(*old, *mapping, offsets, tokens):
+            tokens = scratch(4 * len(tokens), np.int32)
         return replace(self, offsets=offsets, tokens=tokens[: offsets[-1]])
 
     def sorted(self) -> Self:
@@ -96,3 +101,8 @@ class TokenBatch:
         tokens = self.tokens.view()
         tokens.flags.writeable = False
         return tokens
+
+
+def _valid(values: pa.Array) -> np.ndarray:
+    """The places of those that are not null."""
+    return np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))

@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 from distributed import Client
 from upath import UPath
 
-from gibbsflow._cluster.partitions import map_partitions
+from gibbsflow._cluster.partitions import FAN_IN, map_partitions
 from gibbsflow._preparing.batch import COPY
-from gibbsflow._preparing.scan import hash_lists, hash_strings
-from gibbsflow._preparing.spill import Spill, save_table, spill
+from gibbsflow._preparing.spill import Spill, load_record_batch, load_table, save_table, spill
 from gibbsflow_kernels.layout import offsets as offsets_of
 
 BUCKET_DOCUMENTS = 20_000_000
-"""About how many documents' hashes one task sorts."""
+"""About the most documents whose hashes one task sorts."""
+_MOST_SMALL_BUCKETS = 8  # Fewer documents are shared among this many tasks too, if there are many batches.
 
 
 def sort_out_copies(
@@ -33,24 +33,29 @@ def sort_out_copies(
 def find_copies(client: Client, spills: list[Spill], work: UPath) -> list[np.ndarray]:
     """For each batch, which of its documents are copies. An empty document is not one."""
     firsts = offsets_of(np.array([stored.documents for stored in spills]))
-    buckets = math.ceil(firsts[-1] / BUCKET_DOCUMENTS)
-    calls = [(stored, int(first), buckets, work) for stored, first in zip(spills, firsts, strict=False)]
-    hashed = map_partitions(client, hash_documents, calls)
+    groups = [slice(start, start + FAN_IN) for start in range(0, len(spills), FAN_IN)]
+    buckets = max(math.ceil(firsts[-1] / BUCKET_DOCUMENTS), min(len(groups), _MOST_SMALL_BUCKETS))
+    calls = [
+        ([stored.hashes for stored in spills[some]], firsts[:-1][some], buckets, work) for some in groups
+    ]
+    hashed = map_partitions(client, deal_hashes, calls)
     is_copy = np.zeros(firsts[-1], bool)
     for rows in map_partitions(client, find_repeats, [(hashed, bucket) for bucket in range(buckets)]):
         is_copy[rows] = True
     return np.split(is_copy, firsts[1:-1])
 
 
-def hash_documents(stored: Spill, first: int, buckets: int, work: UPath) -> UPath:
+def deal_hashes(paths: list[UPath], firsts: np.ndarray, buckets: int, work: UPath) -> UPath:
     """Write one file with a record batch for each bucket: one row, with lists of hashes and row numbers."""
-    batch = stored.load()
-    hashes = hash_lists(batch.offsets, batch.tokens, hash_strings(batch.forms.cast(pa.string())))
-    rows = np.flatnonzero(np.diff(batch.offsets))
-    homes = hashes[rows] % np.uint64(buckets)
-    members = (rows[homes == bucket] for bucket in range(buckets))
+    tables = list(map(load_table, paths))
+    hashes = pa.concat_tables(tables)["hash"].to_numpy()
+    rows = np.concatenate(
+        [first + table["row"].to_numpy() for first, table in zip(firsts, tables, strict=True)]
+    )
+    homes = hashes % np.uint64(buckets)
+    members = (np.flatnonzero(homes == bucket) for bucket in range(buckets))
     pieces = (
-        pa.record_batch({"hash": _as_one(hashes[some]), "row": _as_one(first + some)}) for some in members
+        pa.record_batch({"hash": _as_one(hashes[some]), "row": _as_one(rows[some])}) for some in members
     )
     return save_table(pa.Table.from_batches(pieces), work)
 
@@ -62,11 +67,7 @@ def _as_one(values: np.ndarray) -> pa.Array:
 
 def find_repeats(hashed: list[UPath], bucket: int) -> np.ndarray:
     """The rows of one bucket whose hash an earlier row has too."""
-    pieces = []
-    for path in hashed:
-        with path.open("rb") as file:
-            pieces.append(pa.ipc.open_file(file).get_batch(bucket))
-    table = pa.Table.from_batches(pieces)
+    table = pa.Table.from_batches(load_record_batch(path, bucket) for path in hashed)
     hashes, rows = (pc.list_flatten(column).to_numpy() for column in table.columns)
     return np.delete(rows, np.unique(hashes, return_index=True)[1])
 

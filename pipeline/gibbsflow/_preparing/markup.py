@@ -66,7 +66,7 @@ def html_to_text(texts: pa.Array, marks_quotes: bool) -> pa.Array:
     pages = map(_without_unclosed, _only_true_tags(texts).to_pylist())
     plain = pa.array(("".join(map(text_of, _in_parts(page))) for page in pages), texts.type)
     plain = pc.replace_substring_regex(plain, r"[ \t\x{a0}]{2,}|\x{a0}", " ")
-    return pc.replace_substring_regex(plain, r" ?\r?\n\s*", "\n")
+    return pc.replace_substring_regex(plain, r"(?: \r?|\r)\n\s*|\n\s+", "\n")
 
 
 def _in_parts(page: str) -> Iterator[str]:

@@ -14,6 +14,7 @@ from upath import UPath
 from gibbsflow._cluster.partitions import map_partitions
 from gibbsflow._preparing.batch import COPY, EXCERPT
 from gibbsflow._preparing.column_types import conform
+from gibbsflow._preparing.numbering import places_among
 from gibbsflow._preparing.spill import Spill
 from gibbsflow._preparing.treatment import Treatment
 from gibbsflow._store.files import part_name, read_table, write_table
@@ -78,8 +79,8 @@ def write_parts(
 ) -> list[PartEntry]:
     keys = read_table(folder / "text" / "keys.parquet")["key"].combine_chunks()
     batches = [stored.load() for stored in group.spills]
-    # One look-up for the whole group: Arrow hashes the vocabulary at each call.
-    numbers = pc.index_in(pa.concat_arrays([treatment.keys(batch.forms) for batch in batches]), keys)
+    # One look-up for the whole group: each call hashes the vocabulary.
+    numbers = places_among(pa.concat_arrays([treatment.keys(batch.forms) for batch in batches]), keys)
     starts = offsets_of(np.array([len(batch.forms) for batch in batches]))
     table = pa.concat_tables(
         pa.table({"words": batch.renumber(numbers[start:stop]).lists(), **conform(batch.columns, types)})

@@ -1,13 +1,28 @@
 """Finding many short strings in one scan, so that slower patterns need see only the text around them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from gibbsflow._preparing.scan import raw_bytes
+from gibbsflow._preparing.scan import raw_bytes, scratch, strings_of, windows_of
 from gibbsflow_kernels.caching import compiled
 from gibbsflow_kernels.layout import offsets as offsets_of
+
+
+class Words(NamedTuple):
+    """Runs of bytes without spaces or control characters, in ascending order."""
+
+    rows: np.ndarray
+    starts: np.ndarray  # in bytes, from the start of the row's text
+    ends: np.ndarray
+
+    def replacing(self, is_edited: np.ndarray, new: "Words") -> "Words":
+        """The words once some texts have been edited. The rows of `new` count only those texts."""
+        new = new._replace(rows=np.flatnonzero(is_edited)[new.rows])
+        both = np.concatenate([np.array(self)[:, ~is_edited[self.rows]], new], axis=1)
+        return Words(*both[:, np.argsort(both[0], kind="stable")])
 
 
 class Signs:
@@ -22,77 +37,81 @@ class Signs:
         for sign, _ in signs:
             self._may_start[sign[1] if len(sign) > 1 else slice(None), sign[0]] = 1
 
-    def marks(self, texts: pa.Array) -> np.ndarray:
-        """For each text, a bit for each group that it has a string of."""
-        return self._scan(texts, np.arange(len(texts)), 0)[0]
-
-    def words(self, texts: pa.Array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where in `raw_bytes` the words of these rows that have a string start and end."""
-        starts, ends = self._scan(texts, rows, texts.nbytes // 2 + 1)[1]
-        return starts, ends
-
-    def _scan(self, texts: pa.Array, rows: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
-        marks, spans = np.zeros(len(texts), np.uint8), np.empty((2, room), np.int64)
+    def scan(self, texts: pa.Array, wanted: int = 0) -> tuple[np.ndarray, Words]:
+        """For each text, a bit for each group that it has a string of; and the words with `wanted` bits."""
+        data, bounds = raw_bytes(texts)
+        room = (len(data) + len(texts)) // 2 if wanted else 0
+        marks, words = np.zeros(len(texts), np.uint8), np.empty((room, 3), np.int64)
         tables = self._may_start.ravel(), self._firsts, self._rows
-        count = _find_signs(*raw_bytes(texts), rows, *tables, marks, spans)
-        return marks, spans[:, :count]
+        count = _find_signs(data, windows_of(data), bounds, *tables, np.uint64(wanted), marks, words)
+        return marks, Words(*words[:count].T)
 
 
 @compiled
 def _find_signs(
     data: np.ndarray,
+    windows: np.ndarray,
     bounds: np.ndarray,
-    rows: np.ndarray,
     may_start: np.ndarray,
     firsts: np.ndarray,
     signs: np.ndarray,
+    wanted: np.uint64,
     marks: np.ndarray,
-    spans: np.ndarray,
+    words: np.ndarray,
 ) -> int:
-    """Fill `marks`, and `spans` if it has room, for these rows. Returns the number of spans.
+    """Fill `marks` and `words`, and return the number of words.
 
     `may_start[a + 256 * b]` says whether a sign starts with the bytes a and b. Those that start with a are
     the rows of `signs` from `firsts[a]`: each has its bytes as a number, their mask, and its group's bit.
     """
 
-    def is_candidate(at: int) -> int:  # Unsigned indices spare Numba's wrap-around checks.
-        here = np.uint64(at)
-        return may_start[np.uint64(data[here]) | np.uint64(data[here + np.uint64(1)]) << np.uint64(8)]
+    def next_candidate(at: int, stop: int) -> int:
+        """Seven pairs of bytes are tried at once. A text's last byte has no pair, and is always tried."""
+        while at + 8 <= stop:
+            window, hits = windows[np.uint64(at)], np.uint8(0)
+            for shift in range(0, 56, 8):
+                hits |= may_start[np.uint16(window >> np.uint64(shift))]
+            if hits:
+                break
+            at += 7
+        while at + 1 < stop and not may_start[data[np.uint64(at)] + 256 * data[np.uint64(at + 1)]]:
+            at += 1
+        return at
+
+    def window_at(at: int, start: int, stop: int) -> np.uint64:
+        if start <= at <= stop - 8:
+            return windows[at]
+        window = np.uint64(0)
+        for place in range(min(at + 8, stop) - 1, at - 1, -1):
+            window = window << np.uint64(8) | np.uint64(data[place] if place >= start else 10)
+        return window
 
     count = 0
-    for row in rows:
+    for row in range(len(marks)):
         start, stop = bounds[row], bounds[row + 1]
-        at = start - 1  # where a line break is imagined
+        at, word_end = start - 1, start  # A line break is imagined before the text.
         while at < stop:
-            window = np.uint64(0)
-            for place in range(min(at + 8, stop) - 1, at - 1, -1):
-                window = window << np.uint64(8) | np.uint64(data[place] if place >= start else 10)
-            byte, found = np.int64(window & np.uint64(255)), np.uint64(0)
+            window, found = window_at(at, start, stop), np.uint64(0)
+            byte = np.int64(window & np.uint64(255))
             for sign in range(firsts[byte], firsts[byte + 1]):
                 if window & signs[sign, 1] == signs[sign, 0]:
                     found |= signs[sign, 2]
             marks[row] |= found
-            if found and spans.size:
-                first = at
-                while first > start and data[first - 1] > 32:
-                    first -= 1
-                while at < stop and data[at] > 32:
-                    at += 1
-                spans[0, count], spans[1, count] = first, at
+            if found & wanted and at >= word_end:
+                word_start = word_end = at
+                while word_start > start and data[word_start - 1] > 32:
+                    word_start -= 1
+                while word_end < stop and data[word_end] > 32:
+                    word_end += 1
+                words[count, 0], words[count, 1], words[count, 2] = row, word_start - start, word_end - start
                 count += 1
-            at += 1
-            while at + 4 < stop and not (
-                is_candidate(at) | is_candidate(at + 1) | is_candidate(at + 2) | is_candidate(at + 3)
-            ):
-                at += 4
-            while at + 1 < stop and not is_candidate(at):
-                at += 1
+            at = next_candidate(at + 1, stop)
     return count
 
 
 def cut_out(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
     """The strings between these places in UTF-8 bytes. They ascend, and do not overlap."""
-    return _strings(np.column_stack([starts, ends]).ravel(), data).take(2 * np.arange(len(starts)))
+    return strings_of(np.column_stack([starts, ends]).ravel(), data).take(2 * np.arange(len(starts)))
 
 
 def splice(texts: pa.Array, starts: np.ndarray, ends: np.ndarray, new: pa.Array) -> pa.Array:
@@ -100,9 +119,9 @@ def splice(texts: pa.Array, starts: np.ndarray, ends: np.ndarray, new: pa.Array)
     data, bounds = raw_bytes(texts)
     new_data, new_bounds = raw_bytes(new)
     growth = offsets_of(np.diff(new_bounds) - (ends - starts))
-    spliced = np.empty(len(data) + growth[-1], np.uint8)
+    spliced = scratch(len(data) + growth[-1], np.uint8)
     _splice(data, starts, ends, new_data, new_bounds, spliced)
-    return _strings(bounds + growth[np.searchsorted(starts, bounds)], spliced)
+    return strings_of(bounds + growth[np.searchsorted(starts, bounds)], spliced)
 
 
 @compiled
@@ -125,8 +144,3 @@ def _splice(
                 target[at] = piece[at]
             written += len(piece)
         read = 0 if is_last else ends[span]
-
-
-def _strings(bounds: np.ndarray, data: np.ndarray) -> pa.Array:
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_string(), len(bounds) - 1, buffers)

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from gibbsflow._preparing import quotes
 from gibbsflow._preparing.markup import HAS_HTML, html_to_text
+from gibbsflow._preparing.numbering import number_values
 from gibbsflow._preparing.scan import raw_bytes
-from gibbsflow._preparing.signs import Signs, cut_out, splice
+from gibbsflow._preparing.signs import Signs, Words, cut_out, splice
 
 _ESCAPE = r"(?:\x1b|\\(?:033|e|x1[bB]|u001[bB])|\^\[|#033)"  # also as logs spell it out
 _ANSI = rf"{_ESCAPE}\[[0-9;]*[mK]|\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)"
@@ -80,27 +81,34 @@ class _Rules:
         self.rules = [rule for rule in rules if rule.kind in kinds]
         self.signs = Signs([rule.signs for rule in self.rules] + [also])
 
-    def apply(self, texts: pa.Array) -> tuple[pa.Array, Losses, np.ndarray]:
-        """The new texts, what they lost, and the rows of those that show a sign of `also`."""
-        marks = self.signs.marks(texts)
-        is_suspect = (marks & ((1 << len(self.rules)) - 1)) > 0
-        suspects, rows = texts.filter(is_suspect), np.flatnonzero(is_suspect)
+    def apply(self, texts: pa.Array) -> tuple[pa.Array, Losses, Words]:
+        """The new texts, what they lost, and their words that show a sign of `also`."""
+        also = 1 << len(self.rules)
+        marks, words = self.signs.scan(texts, also)
+        rows = np.flatnonzero(marks & (also - 1))
+        suspects, marks, is_edited = texts.take(rows), marks[rows], np.zeros(len(texts), bool)
         losses: Losses = {}
         for bit, rule in enumerate(self.rules):
-            has_sign = (marks[rows] & (1 << bit)) > 0
+            has_sign = (marks & (1 << bit)) > 0
             if not has_sign.any():
                 continue
             before = suspects.filter(has_sign)
             after = rule.apply(before)
-            if not after.equals(before):
+            if (differs := pc.not_equal(after, before)).true_count:
                 lost = losses.setdefault(rule.kind, np.zeros(len(texts), np.int64))
                 lost[rows[has_sign]] += sizes(before) - sizes(after)
-                marks[rows[has_sign]] = self.signs.marks(after)
+                changed = np.flatnonzero(has_sign)[differs.to_numpy(zero_copy_only=False)]
+                marks[changed], is_edited[rows[changed]] = self.signs.scan(after.filter(differs))[0], True
                 suspects = pc.replace_with_mask(suspects, has_sign, after)
-        if losses:
-            bounds = raw_bytes(texts)[1]
-            texts = splice(texts, bounds[rows], bounds[rows + 1], suspects)
-        return texts, losses, np.flatnonzero(marks >> len(self.rules))
+        if not losses:
+            return texts, losses, words
+        edited, rows, bounds = (
+            suspects.filter(is_edited[rows]),
+            np.flatnonzero(is_edited),
+            raw_bytes(texts)[1],
+        )
+        words = words.replacing(is_edited, self.signs.scan(edited, also)[1])
+        return splice(texts, bounds[rows], bounds[rows + 1], edited), losses, words
 
 
 @cache
@@ -129,17 +137,16 @@ def _rules(kinds: tuple[str, ...]) -> tuple[_Rules, _Rules]:
 def strip_by_rule(texts: pa.Array, kinds: tuple[str, ...]) -> tuple[pa.Array, Losses]:
     """The texts without these kinds of noise."""
     for_documents, for_words = _rules(kinds)
-    texts, losses, rows = for_documents.apply(texts)
-    starts, ends = for_words.signs.words(texts, rows)
-    if len(starts):
+    texts, losses, (owners, starts, ends) = for_documents.apply(texts)
+    if len(owners):
         data, bounds = raw_bytes(texts)
-        owners = np.searchsorted(bounds, starts, side="right") - 1
-        words = cut_out(data, starts, ends).dictionary_encode()  # Links and names recur.
-        stripped, lost, _ = for_words.apply(words.dictionary)
+        starts, ends = bounds[owners] + starts, bounds[owners] + ends
+        numbers, words = number_values(cut_out(data, starts, ends))  # Links and names recur.
+        stripped, lost, _ = for_words.apply(words)
         for kind, by_word in lost.items():
-            by_text = np.bincount(owners, by_word[words.indices], len(texts)).astype(np.int64)
+            by_text = np.bincount(owners, by_word[numbers], len(texts)).astype(np.int64)
             losses[kind] = losses.get(kind, 0) + by_text
-        texts = splice(texts, starts, ends, stripped.take(words.indices))
+        texts = splice(texts, starts, ends, stripped.take(numbers))
     return texts, losses
 
 

@@ -18,8 +18,8 @@ from gibbsflow._preparing import spelling
 from gibbsflow._preparing.batch import EXCERPT, TokenBatch
 from gibbsflow._preparing.boilerplate import NO_BOILERPLATE, Boilerplate, strip_boilerplate
 from gibbsflow._preparing.languages import drop_by_language, parse_languages, stop_words_of
+from gibbsflow._preparing.numbering import split_pieces
 from gibbsflow._preparing.patterns import compile_pattern, find_matches
-from gibbsflow._preparing.scan import split_pieces
 from gibbsflow._preparing.stop_words import StopList, examples, stop_list
 from gibbsflow._preparing.strip import sizes, strip_by_rule
 from gibbsflow._preparing.subwords import read_tokenizer, split_subwords
@@ -213,7 +213,7 @@ class Treatment:
         return [pa.array(words, pa.string()) for words in self.language_stop_words]
 
     def is_stop_word(self, words: pa.Array) -> pa.Array:
-        return pc.is_in(spelling.comparable(words), self._stop_array)
+        return spelling.is_listed(words, self._stop_array)
 
     def drop_stop_words(self, batch: TokenBatch, texts: pa.Array | None) -> TokenBatch:
         """`texts` are the batch's documents, if it was made from raw text. They tell each one's language.

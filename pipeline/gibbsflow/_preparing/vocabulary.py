@@ -13,6 +13,7 @@ from upath import UPath
 from gibbsflow._cluster.partitions import FAN_IN, map_reduce
 from gibbsflow._errors import InputError
 from gibbsflow._preparing import spelling
+from gibbsflow._preparing.numbering import number_values
 from gibbsflow._preparing.spill import Spill, load_table, save_table
 from gibbsflow._preparing.treatment import Treatment
 from gibbsflow._preparing.waiting import start_waiting
@@ -43,10 +44,10 @@ def count_vocabulary(
 
 def add_counts(work: UPath, paths: list[UPath]) -> UPath:
     table = pa.concat_tables(load_table(path) for path in paths)
-    coded = table["key"].combine_chunks().dictionary_encode()
-    rows, sums = coded.indices.to_numpy(), {"key": coded.dictionary}
+    rows, keys = number_values(table["key"].combine_chunks())
+    sums = {"key": keys}
     for name in table.column_names[1:]:
-        sums[name] = np.bincount(rows, table[name].to_numpy(), len(coded.dictionary)).astype(np.int64)
+        sums[name] = np.bincount(rows, table[name].to_numpy(), len(keys)).astype(np.int64)
     return save_table(pa.record_batch(sums), work)
 
 

@@ -30,6 +30,8 @@ from upath import UPath
 
 BATCH_BYTES = 16 * 2**20
 
+_DOUBLED_FROM = 128  # batches
+
 Partition = Callable[[], Iterable[pa.Table]]
 
 
@@ -41,3 +43,8 @@ class Source(NamedTuple):
     kind: str | None = None  # text, tokens or ids; if neither stated nor implied, the first table is read
     shape: tuple[int, int] | None = None  # documents and words, if it is a matrix of counts
     untyped: bool = False  # ids and kept columns are text that may stand for numbers or dates
+
+
+def batches_per_partition(batches: float) -> int:
+    """For an input of so many. Each table handles its distinct words anew, so fewer tables take less time."""
+    return 2 if batches >= _DOUBLED_FROM else 1

@@ -14,7 +14,7 @@ from itertools import pairwise
 import numpy as np
 from upath import UPath
 
-from gibbsflow._readers import BATCH_BYTES
+from gibbsflow._readers import BATCH_BYTES, batches_per_partition
 from gibbsflow._readers.dialect import Dialect
 from gibbsflow._readers.opening import open_bytes
 from gibbsflow._readers.quotes import scan_quotes
@@ -22,7 +22,6 @@ from gibbsflow._readers.streams import Block, can_split, read_block
 
 WINDOW_BYTES = 2**18
 LONGEST_RANGE = 8  # in batches. One thread tokenises a range, but a stream feeds all of a worker's.
-_DOUBLED_FROM = 128  # batches. Each table handles its distinct words anew, so fewer tables take less time.
 
 
 def record_ranges(path: UPath, encoding: str, dialect: Dialect, header_bytes: int) -> list[tuple[int, int]]:
@@ -30,7 +29,7 @@ def record_ranges(path: UPath, encoding: str, dialect: Dialect, header_bytes: in
     if dialect.quoting == "backslash" or not can_split(path, encoding):
         return []
     size = path.stat().st_size
-    step = BATCH_BYTES * (2 if size >= _DOUBLED_FROM * BATCH_BYTES else 1)
+    step = BATCH_BYTES * batches_per_partition(size / BATCH_BYTES)
     if not (offsets := range(len(BOM_UTF8) + header_bytes + step, size, step)):
         return []
     with ThreadPoolExecutor(16) as pool:  # Each window may be a round trip to an object store.

@@ -12,7 +12,7 @@ from upath import UPath
 
 from gibbsflow._errors import InputError
 from gibbsflow._outages import raise_if_outage
-from gibbsflow._readers import BATCH_BYTES, Partition, Source
+from gibbsflow._readers import BATCH_BYTES, Partition, Source, batches_per_partition
 from gibbsflow._readers.columns import Columns, check_same_text, choose_columns
 from gibbsflow._readers.limits import MAX_RECORD_BYTES, check_limit
 from gibbsflow._readers.opening import has_ranges, open_stored
@@ -20,11 +20,18 @@ from gibbsflow._readers.packing import packed
 from gibbsflow._settings.reading import Reading
 
 
+class RowGroup(NamedTuple):
+    number: int
+    rows: int
+    size: int  # in bytes, unpacked
+
+
 class FilePlan(NamedTuple):
     path: UPath
     columns: Columns
     typed: bool  # False where the text column holds only nulls
-    partitions: list[Partition]
+    groups: list[RowGroup]
+    has_ranges: bool
 
 
 def read(paths: list[UPath], reading: Reading) -> Source:
@@ -36,7 +43,9 @@ def read_files(paths: list[UPath], choose: Callable[[UPath, pq.ParquetFile], Col
         plans = [plan for plan in pool.map(partial(_plan, choose=choose), paths) if plan]
     check_same_text({plan.path: plan.columns for plan in plans})
     kind = next((plan.columns.kind for plan in plans if plan.typed), "text")
-    return Source(packed({plan.path: plan.partitions for plan in plans}), kind=kind)
+    total = sum(group.size for plan in plans for group in plan.groups)
+    size = BATCH_BYTES * batches_per_partition(total / BATCH_BYTES)
+    return Source(packed({plan.path: _partitions(plan, size) for plan in plans}), kind=kind)
 
 
 @contextmanager
@@ -59,39 +68,42 @@ def _plan(path: UPath, choose: Callable[[UPath, pq.ParquetFile], Columns]) -> Fi
             return None
         columns = choose(path, file)
         typed = columns.select(file.schema_arrow.empty_table()).field(0).type != pa.null()
-        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-    partitions: list[Partition] = []
-    numbers, size, rows = [], 0, 0
-    split = has_ranges(path)  # Otherwise each partition would fetch the whole file.
-    for number, group in enumerate(groups):
-        row_bytes = group.total_byte_size // max(group.num_rows, 1)
-        check_limit(f"{path}, row group {number}", row_bytes, MAX_RECORD_BYTES, "bytes in a row")
-        numbers.append(number)
-        size, rows = size + group.total_byte_size, rows + group.num_rows
-        if (split and size >= BATCH_BYTES) or number == len(groups) - 1:
-            partitions.append(
-                partial(_read_groups, path, numbers, columns, rows * BATCH_BYTES // max(size, 1))
-            )
-            numbers, size, rows = [], 0, 0
-    return FilePlan(path, columns, typed, partitions)
+        stored = enumerate(map(file.metadata.row_group, range(file.num_row_groups)))
+        groups = [RowGroup(number, group.num_rows, group.total_byte_size) for number, group in stored]
+    for number, rows, size in groups:
+        check_limit(f"{path}, row group {number}", size // max(rows, 1), MAX_RECORD_BYTES, "bytes in a row")
+    return FilePlan(path, columns, typed, groups, has_ranges(path))
 
 
-def _read_groups(path: UPath, groups: list[int], columns: Columns, rows: int) -> Iterator[pa.Table]:
+def _partitions(plan: FilePlan, size: int) -> list[Partition]:
+    """Each has as near to `size` bytes as its row groups allow. Without ranges, each would fetch the file."""
+    runs: list[list[RowGroup]] = []
+    filled = 0
+    for group in plan.groups:
+        if not runs or (plan.has_ranges and filled + group.size // 2 > size):
+            runs.append([])
+            filled = 0
+        runs[-1].append(group)
+        filled += group.size
+    return [partial(_read_groups, plan.path, run, plan.columns, size + BATCH_BYTES) for run in runs]
+
+
+def _read_groups(path: UPath, groups: list[RowGroup], columns: Columns, most: int) -> Iterator[pa.Table]:
     """Stored sizes understate repeated text, so the reads are small."""
-    with _opened(path, f", from row group {groups[0]},") as file:
-        step = min(max(rows // 8, 1), 8192)
-        yield from map(
-            columns.select, batched(file.iter_batches(step, groups, columns.names, use_threads=False))
-        )
+    numbers, rows, sizes = zip(*groups, strict=True)
+    step = min(max(sum(rows) * BATCH_BYTES // max(8 * sum(sizes), 1), 1), 8192)
+    with _opened(path, f", from row group {numbers[0]},") as file:
+        batches = file.iter_batches(step, list(numbers), columns.names, use_threads=False)
+        yield from map(columns.select, batched(batches, most))
 
 
-def batched(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Small batches as tables of a partition's size."""
+def batched(batches: Iterable[pa.RecordBatch], most: int = 2 * BATCH_BYTES) -> Iterator[pa.Table]:
+    """Small batches as tables, each of which ends once it has `most` bytes."""
     pending, size = [], 0
     for batch in batches:
         batch.validate(full=True)  # Parquet's reader does not check that text is UTF-8.
         pending.append(batch)
-        if (size := size + batch.nbytes) >= 2 * BATCH_BYTES:
+        if (size := size + batch.nbytes) >= most:
             yield pa.Table.from_batches(pending)
             pending, size = [], 0
     if pending:
