@@ -303,6 +303,7 @@ def test_the_bars_and_the_line_each_have_their_peak(show, page, many, data_of):
 
 def save(page, name):
     """Press the button that saves this file. Returns an SVG's root, or a CSV's rows."""
+    page.wait_for_timeout(100)  # Chromium drops a page's downloads beyond ten in a second.
     with page.expect_download() as download:
         page.click(f".save [title$=' {name}']")
     assert download.value.suggested_filename == name
