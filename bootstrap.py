@@ -22,7 +22,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 # What each task installs, and the module that it then runs.
 TASKS = {
     "demo": (".", ["gibbsflow", "demo"]),
-    "test": (".[test]", ["pytest", "-n", "2"]),
+    "test": (".[test]", ["pytest", "-n", "2", "--dist", "worksteal"]),
 }
 
 

@@ -20,6 +20,13 @@ def pytest_configure():
     os.environ["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "1s"
     os.environ["DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL"] = "5s"
     dask.config.refresh()
+    # At Python's usual 700, the garbage collector takes a fifteenth of the suite's time.
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_modifyitems(items):
+    """The first worker begins with tests that do not sample, while the second has the kernels compiled."""
+    items.sort(key=lambda item: item.path.parent.name != "preparing")
 
 
 def pytest_collection_finish():

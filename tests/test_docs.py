@@ -8,11 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
+import gibbsflow as gf
 from gibbsflow._cli import main
-from gibbsflow._demo import SPEECHES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,7 +35,9 @@ def run_bash(code):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch, caplog):
     caplog.set_level("INFO", "gibbsflow")  # It is put back afterwards, whatever an example sets.
-    pd.read_csv(SPEECHES)[::12].to_csv(tmp_path / "speeches.csv", index=False)
+    speeches = gf.demo_speeches()[::12]
+    speeches.to_csv(tmp_path / "speeches.csv", index=False)
+    monkeypatch.setattr(gf, "demo_speeches", speeches.copy)
     monkeypatch.chdir(tmp_path)
     names = {}
     for kind, code in blocks(page):

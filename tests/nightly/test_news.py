@@ -67,6 +67,9 @@ def test_the_dashboard_has_the_whole_job(folder, client):
     assert stages == [(name, "done") for name in ("Preparing", "Training", "Writing", "Report")]
 
 
+@pytest.mark.parametrize(
+    "browser", ["chromium", pytest.param("firefox", marks=pytest.mark.slow)], indirect=True
+)
 def test_the_report(folder, page):
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto((folder / "out" / "report.html").as_uri())

@@ -2,7 +2,10 @@
 
 import logging
 import random
+import threading
 import uuid
+from functools import cache
+from unittest import mock
 
 import forked
 import pytest
@@ -45,6 +48,20 @@ def start(tmp_path_factory):
         process.kill()
 
 
+def _parsing_once():
+    """Each of the many sessions of s3fs would parse botocore's megabytes of JSON again."""
+    from botocore.loaders import JSONFileLoader
+
+    load = JSONFileLoader().load_file
+    load_once = cache(load)
+
+    def load_file(_, path):
+        is_s3fs = threading.current_thread().name == "fsspecIO"  # The server changes what it loads.
+        return load_once(path) if is_s3fs else load(path)
+
+    return mock.patch.object(JSONFileLoader, "load_file", load_file)
+
+
 @pytest.fixture(scope="session")
 def s3_server():
     from moto.server import ThreadedMotoServer
@@ -52,7 +69,8 @@ def s3_server():
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
     server.start()
-    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    with _parsing_once():
+        yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
     server.stop()
 
 
