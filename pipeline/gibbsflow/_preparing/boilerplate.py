@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gibbsflow._preparing.scan import hash_lists, raw_bytes
+from gibbsflow._preparing.scan import hash_lists, raw_bytes, scratch
 from gibbsflow._preparing.signs import splice
 from gibbsflow._store.manifests import BoilerplateExample
 from gibbsflow_kernels.caching import compiled
@@ -213,7 +213,12 @@ def _in_order(documents: dict[int, int]) -> Boilerplate:
 
 def _places(hashes: np.ndarray, among: np.ndarray) -> np.ndarray:
     """The place of each hash among the others, or -1."""
-    return pc.index_in(hashes, pa.array(among)).fill_null(-1).to_numpy().astype(np.int64)
+    may_be_among = np.zeros(2**18, bool)  # Most hashes are ruled out by their first bits, which is quicker.
+    may_be_among[among >> 46] = True
+    likely = np.flatnonzero(may_be_among[hashes >> 46])
+    places = np.full(len(hashes), -1)
+    places[likely] = pc.index_in(hashes[likely], pa.array(among)).fill_null(-1).to_numpy()
+    return places
 
 
 def _spread(words: _Words, boilerplate: Boilerplate) -> np.ndarray:
@@ -259,8 +264,8 @@ def _words_of(texts: pa.Array) -> _Words:
     data, bounds = raw_bytes(texts)
     room = (len(data) + len(texts)) // 2 + 1
     offsets = np.zeros(len(texts) + 1, np.int64)
-    starts, ends, letters = np.empty((3, room), np.int64)
-    hashes, opens = np.empty(room, np.uint64), np.empty(room, bool)
+    starts, ends, letters = scratch(3 * room, np.int64).reshape(3, room)
+    hashes, opens = scratch(room, np.uint64), scratch(room, bool)
     _scan_words(data, bounds, _CLASSES, offsets, starts, ends, letters, hashes, opens)
     count = offsets[-1]
     sentences = np.append(np.flatnonzero(opens[:count]), count)

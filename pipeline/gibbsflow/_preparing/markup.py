@@ -56,15 +56,20 @@ def html_to_text(texts: pa.Array, marks_quotes: bool) -> pa.Array:
     from selectolax.lexbor import LexborHTMLParser
 
     def text_of(page: str) -> str:
-        tree = LexborHTMLParser(page)
+        if "<" not in page:  # It has only entities, as many posts do.
+            return LexborHTMLParser(page).text()
+        return "".join(map(text_of_part, _in_parts(_without_unclosed(page))))
+
+    def text_of_part(part: str) -> str:
+        tree = LexborHTMLParser(part)
         for node in reversed(tree.css(", ".join(_UNSEEN))):
             node.decompose()
         while marks_quotes and (quoted := tree.css_first(_QUOTED)):
             quoted.replace_with(textwrap.indent(f"\n{quoted.text()}\n", "> "))
         return tree.text()
 
-    pages = map(_without_unclosed, _only_true_tags(texts).to_pylist())
-    plain = pa.array(("".join(map(text_of, _in_parts(page))) for page in pages), texts.type)
+    pages = _only_true_tags(texts).to_pylist()
+    plain = pa.array([page and text_of(page) for page in pages], texts.type)
     plain = pc.replace_substring_regex(plain, r"[ \t\x{a0}]{2,}|\x{a0}", " ")
     return pc.replace_substring_regex(plain, r"(?: \r?|\r)\n\s*|\n\s+", "\n")
 

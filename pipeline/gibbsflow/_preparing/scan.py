@@ -22,6 +22,11 @@ def raw_bytes(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return data, np.subtract(bounds, bounds[0], dtype=np.int64)
 
 
+def sizes_of(text: pa.Array) -> np.ndarray:
+    """In bytes."""
+    return np.diff(raw_bytes(text)[1])
+
+
 def strings_of(bounds: np.ndarray, data: np.ndarray) -> pa.Array:
     """The reverse of `raw_bytes`."""
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data[: bounds[-1]])]

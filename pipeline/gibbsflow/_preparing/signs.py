@@ -10,6 +10,9 @@ from gibbsflow._preparing.scan import raw_bytes, scratch, strings_of, windows_of
 from gibbsflow_kernels.caching import compiled
 from gibbsflow_kernels.layout import offsets as offsets_of
 
+_BYTES_PER_WORD = 64
+"""Text that has wanted words more often than this is scanned again, with room for them all."""
+
 
 class Words(NamedTuple):
     """Runs of bytes without spaces or control characters, in ascending order."""
@@ -40,11 +43,12 @@ class Signs:
     def scan(self, texts: pa.Array, wanted: int = 0) -> tuple[np.ndarray, Words]:
         """For each text, a bit for each group that it has a string of; and the words with `wanted` bits."""
         data, bounds = raw_bytes(texts)
-        room = (len(data) + len(texts)) // 2 if wanted else 0
-        marks, words = np.zeros(len(texts), np.uint8), np.empty((room, 3), np.int64)
-        tables = self._may_start.ravel(), self._firsts, self._rows
-        count = _find_signs(data, windows_of(data), bounds, *tables, np.uint64(wanted), marks, words)
-        return marks, Words(*words[:count].T)
+        tables = self._may_start.ravel(), self._firsts, self._rows, np.uint64(wanted)
+        marks, count = np.zeros(len(texts), np.uint8), len(data) // _BYTES_PER_WORD if wanted else 0
+        while True:
+            words = scratch(3 * count, np.int64).reshape(count, 3)
+            if (count := _find_signs(data, windows_of(data), bounds, *tables, marks, words)) <= len(words):
+                return marks, Words(*words[:count].T)
 
 
 @compiled
@@ -59,7 +63,7 @@ def _find_signs(
     marks: np.ndarray,
     words: np.ndarray,
 ) -> int:
-    """Fill `marks` and `words`, and return the number of words.
+    """Fill `marks`, and `words` as far as they have room. Returns the number of words.
 
     `may_start[a + 256 * b]` says whether a sign starts with the bytes a and b. Those that start with a are
     the rows of `signs` from `firsts[a]`: each has its bytes as a number, their mask, and its group's bit.
@@ -103,7 +107,8 @@ def _find_signs(
                     word_start -= 1
                 while word_end < stop and data[word_end] > 32:
                     word_end += 1
-                words[count, 0], words[count, 1], words[count, 2] = row, word_start - start, word_end - start
+                if count < len(words):
+                    words[count] = row, word_start - start, word_end - start
                 count += 1
             at = next_candidate(at + 1, stop)
     return count

@@ -29,7 +29,7 @@ def fold_text(text: str, lower: bool) -> str:
 def fold(words: pa.Array, lower: bool) -> pa.Array:
     """`fold_text` on each string. Arrow's own lower-casing misses the Greek final sigma."""
     words = pc.ascii_lower(words) if lower else words
-    foreign = pc.invert(pc.string_is_ascii(words)).fill_null(False)
+    foreign = pc.invert(pc.string_is_ascii(words))
     if not foreign.true_count:
         return words
     # As one text, since a Python call for each word would keep the GIL from the other threads.
@@ -103,6 +103,6 @@ def comparable(words: pa.Array) -> pa.Array:
 def is_listed(words: pa.Array, stop_words: pa.Array) -> pa.Array:
     """Whether each word's `comparable` form is a stop word. For ASCII, that form is quick to find."""
     listed = pc.is_in(pc.ascii_lower(words), stop_words)
-    if not (foreign := pc.invert(pc.string_is_ascii(words)).fill_null(False)).true_count:
+    if not (foreign := pc.invert(pc.string_is_ascii(words))).true_count:
         return listed
     return pc.replace_with_mask(listed, foreign, pc.is_in(comparable(words.filter(foreign)), stop_words))

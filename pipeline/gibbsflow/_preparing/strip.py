@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from gibbsflow._preparing import quotes
 from gibbsflow._preparing.markup import HAS_HTML, html_to_text
 from gibbsflow._preparing.numbering import number_values
-from gibbsflow._preparing.scan import raw_bytes
+from gibbsflow._preparing.scan import raw_bytes, sizes_of
 from gibbsflow._preparing.signs import Signs, Words, cut_out, splice
 
 _ESCAPE = r"(?:\x1b|\\(?:033|e|x1[bB]|u001[bB])|\^\[|#033)"  # also as logs spell it out
@@ -86,29 +86,27 @@ class _Rules:
         also = 1 << len(self.rules)
         marks, words = self.signs.scan(texts, also)
         rows = np.flatnonzero(marks & (also - 1))
-        suspects, marks, is_edited = texts.take(rows), marks[rows], np.zeros(len(texts), bool)
+        suspects, marks = texts.take(rows), marks[rows]
+        is_edited = np.zeros(len(texts), bool)
         losses: Losses = {}
         for bit, rule in enumerate(self.rules):
             has_sign = (marks & (1 << bit)) > 0
-            if not has_sign.any():
+            if not len(signed := np.flatnonzero(has_sign)):
                 continue
             before = suspects.filter(has_sign)
             after = rule.apply(before)
             if (differs := pc.not_equal(after, before)).true_count:
                 lost = losses.setdefault(rule.kind, np.zeros(len(texts), np.int64))
-                lost[rows[has_sign]] += sizes(before) - sizes(after)
-                changed = np.flatnonzero(has_sign)[differs.to_numpy(zero_copy_only=False)]
-                marks[changed], is_edited[rows[changed]] = self.signs.scan(after.filter(differs))[0], True
+                lost[rows[signed]] += sizes_of(before) - sizes_of(after)
+                changed = signed[differs.to_numpy(zero_copy_only=False)]
+                marks[changed] = self.signs.scan(after.filter(differs))[0]
+                is_edited[rows[changed]] = True
                 suspects = pc.replace_with_mask(suspects, has_sign, after)
         if not losses:
             return texts, losses, words
-        edited, rows, bounds = (
-            suspects.filter(is_edited[rows]),
-            np.flatnonzero(is_edited),
-            raw_bytes(texts)[1],
-        )
+        edited, bounds = suspects.filter(is_edited[rows]), raw_bytes(texts)[1]
         words = words.replacing(is_edited, self.signs.scan(edited, also)[1])
-        return splice(texts, bounds[rows], bounds[rows + 1], edited), losses, words
+        return splice(texts, bounds[:-1][is_edited], bounds[1:][is_edited], edited), losses, words
 
 
 @cache
@@ -148,7 +146,3 @@ def strip_by_rule(texts: pa.Array, kinds: tuple[str, ...]) -> tuple[pa.Array, Lo
             losses[kind] = losses.get(kind, 0) + by_text
         texts = splice(texts, starts, ends, stripped.take(numbers))
     return texts, losses
-
-
-def sizes(texts: pa.Array) -> np.ndarray:
-    return np.diff(raw_bytes(texts)[1])

@@ -20,8 +20,9 @@ from gibbsflow._preparing.boilerplate import NO_BOILERPLATE, Boilerplate, strip_
 from gibbsflow._preparing.languages import drop_by_language, parse_languages, stop_words_of
 from gibbsflow._preparing.numbering import split_pieces
 from gibbsflow._preparing.patterns import compile_pattern, find_matches
+from gibbsflow._preparing.scan import sizes_of
 from gibbsflow._preparing.stop_words import StopList, examples, stop_list
-from gibbsflow._preparing.strip import sizes, strip_by_rule
+from gibbsflow._preparing.strip import strip_by_rule
 from gibbsflow._preparing.subwords import read_tokenizer, split_subwords
 from gibbsflow._readers.limits import MAX_DOCUMENT_TOKENS, check_limit
 from gibbsflow._settings.words import DEFAULT_STRIP, Words
@@ -178,7 +179,7 @@ class Treatment:
         texts, losses = strip_by_rule(texts, self.strip)
         if self.boilerplate.hashes:
             before, texts = texts, strip_boilerplate(texts, self.boilerplate)
-            losses["boilerplate"] = losses.get("boilerplate", 0) + sizes(before) - sizes(texts)
+            losses["boilerplate"] = losses.get("boilerplate", 0) + sizes_of(before) - sizes_of(texts)
         return texts, [
             Stripped(kind=kind, documents=int(np.count_nonzero(lost)), bytes=int(lost.clip(0).sum()))
             for kind, lost in losses.items()

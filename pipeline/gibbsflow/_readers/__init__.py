@@ -30,7 +30,8 @@ from upath import UPath
 
 BATCH_BYTES = 16 * 2**20
 
-_DOUBLED_FROM = 128  # batches
+_LARGE_INPUT = 128 * BATCH_BYTES
+_LARGE_PARTITION = 30 * 2**20  # From 32 MiB on, the C library has the system clear new memory for each block.
 
 Partition = Callable[[], Iterable[pa.Table]]
 
@@ -45,6 +46,6 @@ class Source(NamedTuple):
     untyped: bool = False  # ids and kept columns are text that may stand for numbers or dates
 
 
-def batches_per_partition(batches: float) -> int:
-    """For an input of so many. Each table handles its distinct words anew, so fewer tables take less time."""
-    return 2 if batches >= _DOUBLED_FROM else 1
+def partition_bytes(input_bytes: int, usual: int) -> int:
+    """A large input has larger partitions, since each table handles its distinct words anew."""
+    return _LARGE_PARTITION if input_bytes >= _LARGE_INPUT else usual

@@ -14,7 +14,7 @@ from itertools import pairwise
 import numpy as np
 from upath import UPath
 
-from gibbsflow._readers import BATCH_BYTES, batches_per_partition
+from gibbsflow._readers import BATCH_BYTES, partition_bytes
 from gibbsflow._readers.dialect import Dialect
 from gibbsflow._readers.opening import open_bytes
 from gibbsflow._readers.quotes import scan_quotes
@@ -29,7 +29,7 @@ def record_ranges(path: UPath, encoding: str, dialect: Dialect, header_bytes: in
     if dialect.quoting == "backslash" or not can_split(path, encoding):
         return []
     size = path.stat().st_size
-    step = BATCH_BYTES * batches_per_partition(size / BATCH_BYTES)
+    step = partition_bytes(size, BATCH_BYTES)
     if not (offsets := range(len(BOM_UTF8) + header_bytes + step, size, step)):
         return []
     with ThreadPoolExecutor(16) as pool:  # Each window may be a round trip to an object store.

@@ -12,7 +12,7 @@ from upath import UPath
 
 from gibbsflow._errors import InputError
 from gibbsflow._outages import raise_if_outage
-from gibbsflow._readers import BATCH_BYTES, Partition, Source, batches_per_partition
+from gibbsflow._readers import BATCH_BYTES, Partition, Source, partition_bytes
 from gibbsflow._readers.columns import Columns, check_same_text, choose_columns
 from gibbsflow._readers.limits import MAX_RECORD_BYTES, check_limit
 from gibbsflow._readers.opening import has_ranges, open_stored
@@ -43,8 +43,7 @@ def read_files(paths: list[UPath], choose: Callable[[UPath, pq.ParquetFile], Col
         plans = [plan for plan in pool.map(partial(_plan, choose=choose), paths) if plan]
     check_same_text({plan.path: plan.columns for plan in plans})
     kind = next((plan.columns.kind for plan in plans if plan.typed), "text")
-    total = sum(group.size for plan in plans for group in plan.groups)
-    size = BATCH_BYTES * batches_per_partition(total / BATCH_BYTES)
+    size = partition_bytes(sum(group.size for plan in plans for group in plan.groups), BATCH_BYTES)
     return Source(packed({plan.path: _partitions(plan, size) for plan in plans}), kind=kind)
 
 
@@ -85,16 +84,16 @@ def _partitions(plan: FilePlan, size: int) -> list[Partition]:
             filled = 0
         runs[-1].append(group)
         filled += group.size
-    return [partial(_read_groups, plan.path, run, plan.columns, size + BATCH_BYTES) for run in runs]
+    return [partial(_read_groups, plan.path, run, plan.columns, size) for run in runs]
 
 
-def _read_groups(path: UPath, groups: list[RowGroup], columns: Columns, most: int) -> Iterator[pa.Table]:
+def _read_groups(path: UPath, groups: list[RowGroup], columns: Columns, size: int) -> Iterator[pa.Table]:
     """Stored sizes understate repeated text, so the reads are small."""
     numbers, rows, sizes = zip(*groups, strict=True)
-    step = min(max(sum(rows) * BATCH_BYTES // max(8 * sum(sizes), 1), 1), 8192)
+    step = min(max(sum(rows) * size // max(8 * sum(sizes), 1), 1), 8192)
     with _opened(path, f", from row group {numbers[0]},") as file:
         batches = file.iter_batches(step, list(numbers), columns.names, use_threads=False)
-        yield from map(columns.select, batched(batches, most))
+        yield from map(columns.select, batched(batches, size + BATCH_BYTES))
 
 
 def batched(batches: Iterable[pa.RecordBatch], most: int = 2 * BATCH_BYTES) -> Iterator[pa.Table]:
