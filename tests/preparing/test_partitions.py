@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gibbsflow as gf
+from gibbsflow import _readers
 from gibbsflow._cluster import local
 from gibbsflow._preparing import prepare
 from gibbsflow._readers import csv_ranges, packing
@@ -151,6 +152,20 @@ def test_a_fault_in_a_pack_is_named_by_its_file(fault, message, monkeypatch, tmp
         save(tmp_path / f"{name}.tsv", "id\ttext\n" + "1\tcat\n" * 200 + last)
     with pytest.raises(gf.InputError, match=f"b.tsv, {message}"):
         read(tmp_path)
+
+
+def test_a_large_dataset_has_larger_partitions(tmp_path, partition_size, monkeypatch):
+    texts = [f"{row:096}" for row in range(240)]
+    for name, some in ("a", texts[:120]), ("b", texts[120:]):
+        table = pa.table({"text": some})
+        options = {"row_group_size": 10, "use_dictionary": False, "write_statistics": False}
+        pq.write_table(table, tmp_path / f"{name}.parquet", **options)
+    partition_size(1000)
+    assert count_partitions(tmp_path) == 24
+    monkeypatch.setattr(_readers, "_LARGE_INPUT", 20_000)  # Neither file is so large alone.
+    monkeypatch.setattr(_readers, "_LARGE_PARTITION", 3000)
+    assert count_partitions(tmp_path) == 8
+    assert read(tmp_path) == texts
 
 
 def test_only_large_local_files_are_worth_processes(tmp_path, partition_size, monkeypatch):

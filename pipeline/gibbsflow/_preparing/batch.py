@@ -79,7 +79,7 @@ class TokenBatch:
         """Form f is replaced by the `numbers` whose `parents` entry is f, which may be none or several."""
         old = self.offsets, self._frozen_tokens(), len(self.forms)
         mapping = parents.astype(np.int32), numbers.astype(np.int32)
-        offsets, tokens = np.zeros_like(self.offsets), scratch(len(self.tokens), np.int32)
+        offsets, tokens = np.zeros_like(self.offsets), scratch(len(self.tokens) * 9 // 8, np.int32)
         while not expand(*old, *mapping, offsets, tokens):
             tokens = scratch(4 * len(tokens), np.int32)
         return replace(self, offsets=offsets, tokens=tokens[: offsets[-1]])

@@ -4,6 +4,8 @@ Most of the time goes in waiting for the hash table's memory. So the places of a
 fetched together, before any is needed. That makes it far quicker than Arrow's `dictionary_encode`.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -127,12 +129,15 @@ def _intern(
             pool_windows[first + np.uint64(done)] = window(start + np.uint64(done))
 
     rows = len(bounds) - 1
-    room = _FETCHED_TOGETHER + (np.diff(bounds).max() // 2 + 1 if rows else 0)
+    longest = 0
+    for row in range(rows):  # Numba takes seconds to compile `np.diff`.
+        longest = max(longest, bounds[row + 1] - bounds[row])
+    room = _FETCHED_TOGETHER + longest // 2 + 1
     edges, keys, homes = np.empty(2 * room, np.uint64), np.empty(room, np.uint64), np.empty(room, np.uint64)
     slots.fill(0)
     ends[0] = found = done = row = 0
     while row < rows:
-        waiting = 0
+        waiting: Any = np.int64(0)  # For a plain 0, Numba would compile a second `_find_edges`.
         while row < rows and waiting < _FETCHED_TOGETHER:
             waiting = _find_edges(data, bounds[row], bounds[row + 1], separators, edges, waiting)
             row += 1

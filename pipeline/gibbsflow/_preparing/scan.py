@@ -60,7 +60,8 @@ def expand(
     They are at least as many as `tokens`, so only a token that becomes several needs to check.
     """
     none, several = -1, -2
-    only, first = np.full(forms, none, np.int32), np.full(forms, none, np.int32)
+    only, first = np.empty(forms, np.int32), np.empty(forms, np.int32)
+    only[:] = first[:] = none
     following = np.empty(len(parents), np.int32)  # With `first`, this links the numbers of each form.
     for i in range(len(parents) - 1, -1, -1):
         following[i], first[parents[i]] = first[parents[i]], i

@@ -108,7 +108,8 @@ def _find_signs(
                 while word_end < stop and data[word_end] > 32:
                     word_end += 1
                 if count < len(words):
-                    words[count] = row, word_start - start, word_end - start
+                    words[count, 0] = row
+                    words[count, 1], words[count, 2] = word_start - start, word_end - start
                 count += 1
             at = next_candidate(at + 1, stop)
     return count

@@ -40,7 +40,9 @@ def scan_quotes(data: np.ndarray, delimiter: int) -> tuple[int, int, int]:
             at += 1
             runs_on = at < len(data) and data[at] >= _SPACE and data[at] != delimiter
             if broken < 0 and runs_on:
-                spans = _LINE_FEED in data[opened:at]
+                spans = False
+                for inside in range(opened, at):
+                    spans |= data[inside] == _LINE_FEED
                 if (spans and data[at] != _SPACE) or data[at - 2] == _BACKSLASH:
                     broken = opened
         while at < len(data) and data[at] != delimiter and data[at] != _LINE_FEED and data[at] != _RETURN:
