@@ -39,7 +39,11 @@ def merge_samples(work: UPath, paths: list[UPath]) -> UPath:
 
 def _lowest(hashes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The rows of the sample."""
-    rows = np.unique(hashes, return_index=True)[1]
+    rows = np.arange(len(hashes))
+    ordered = np.sort(hashes)  # Sorting rows is far slower, so that is left for those that have a chance.
+    if len(higher := ordered[1:][ordered[1:] != ordered[:-1]]) > MOST_TEXTS:
+        rows = rows[hashes <= higher[MOST_TEXTS]]
+    rows = rows[np.unique(hashes[rows], return_index=True)[1]]
     rows = rows[sizes[rows] > 0][:MOST_TEXTS]
     fitting = np.searchsorted(np.cumsum(sizes[rows]), SAMPLE_BYTES)
     return rows[: max(fitting, FEWEST_TEXTS)]
