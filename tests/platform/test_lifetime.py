@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
@@ -56,6 +57,30 @@ def test_a_guardless_script_loses_a_worker_and_is_interrupted(documents, client)
     )
     assert sorted(os.listdir(folder / "out")) == ["corpus", "model.checkpoint"]
     assert_gone(children)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("temporary", ["short", "too long for a socket" * 6])
+def test_the_commands_workers_outlast_a_signal_to_all_its_processes(corpus, tmp_path, temporary):
+    """The working folder's files are no modules, either."""
+    (tmp_path / "pandas.py").write_text("raise SystemExit('a file of the user ran')")
+    line = [sys.executable, "-P", "-m", "gibbsflow", "train", corpus, "-o", "model", "--device", "cpu"]
+    options = {"cwd": tmp_path, "start_new_session": True, "stderr": subprocess.PIPE, "text": True}
+    with TemporaryDirectory(prefix=temporary) as folder:
+        line += ["--iterations", "1000000", "--workers", "2"]
+        with psutil.Popen(line, env=os.environ | {"TMPDIR": folder}, **options) as job:
+            try:
+                assert any(said.startswith("Iteration 1/") for said in job.stderr)
+                children = job.children(recursive=True)
+                parents = {worker.ppid() for worker in filter(listening, children)}
+                os.killpg(job.pid, signal.SIGTERM)
+                err = job.communicate()[1]
+            finally:
+                if job.poll() is None:
+                    job.kill()
+        assert_gone(children)
+    assert (parents != {job.pid}) == (temporary == "short"), "A server forks the workers if it can listen."
+    assert "Saved a checkpoint" in err and "Going back" not in err and "Traceback" not in err
 
 
 def test_workers_die_with_a_killed_client(start, corpus, tmp_path):

@@ -92,14 +92,16 @@ def _gibbsflow() -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    if arguments is None:  # The process is ours.
+    is_our_process = arguments is None
+    if is_our_process:
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
     given = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     # Looked for here, so that even a mistake in the other arguments is reported as JSON.
     status = exit_status(
-        lambda: _gibbsflow.main(given, prog_name="gibbsflow", standalone_mode=False), "--json" in given
+        lambda: _gibbsflow.main(given, prog_name="gibbsflow", standalone_mode=False, obj=is_our_process),
+        "--json" in given,
     )
-    if arguments is None:
+    if is_our_process:
         gc.freeze()  # The process is about to end, and collecting every module first takes a while.
         if status:
             exit_soon(status)

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 import gibbsflow
+from gibbsflow._cli.head_start import head_start
 from gibbsflow._cli.options import output_option, settings
 from gibbsflow._cli.output import emit, table
 from gibbsflow._settings.evaluation import Candidates, Evaluation
@@ -28,6 +29,7 @@ _COLUMNS = {
 @settings(Resources, Machine)
 def command(corpus: str, output: str, **given: Any) -> None:
     """CORPUS is a folder made by `gibbsflow prepare`. Models that are up to date are not trained again."""
+    head_start(given)
     result = gibbsflow.choose_k(corpus, output, **given)
     result["candidates"] = result["candidates"].to_pylist()
     rows = [[cell.format(**row) for cell in _COLUMNS.values()] for row in result["candidates"]]

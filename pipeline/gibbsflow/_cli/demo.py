@@ -4,6 +4,7 @@ import click
 
 import gibbsflow
 from gibbsflow import _demo
+from gibbsflow._cli.head_start import head_start
 from gibbsflow._cli.options import output_option, settings
 from gibbsflow._cli.output import emit_model
 from gibbsflow._settings.machine import Machine
@@ -16,6 +17,7 @@ from gibbsflow._settings.training import Training
 @settings(Machine)
 def command(output: str, **given: Any) -> None:
     """It runs the whole pipeline on the State of the Union addresses since 1913."""
+    head_start(given)
     model = gibbsflow.run(_demo.SPEECHES, output, **_demo.SETTINGS | given)
     emit_model(
         model,

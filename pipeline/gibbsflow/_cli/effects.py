@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 import gibbsflow
+from gibbsflow._cli.head_start import head_start
 from gibbsflow._cli.options import output_option, settings
 from gibbsflow._cli.output import emit, table
 from gibbsflow._formulas.terms import readable_alone
@@ -21,6 +22,7 @@ _HEADINGS = "Topic", "Estimate", "Error", "Low", "High", "p", "q", "", "About"
 @settings(Machine, only=set(Machine.model_fields) - {"force"})
 def command(model: str, output: str | None, **given: Any) -> None:
     """An estimate of 0.02 is two percentage points of a document, for each unit of the term."""
+    head_start(given)
     opened = gibbsflow.load(model)
     rows = gibbsflow.effects(opened, output=output, **given).to_pylist()
     labels = {

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 import gibbsflow
+from gibbsflow._cli.head_start import head_start
 from gibbsflow._cli.options import settings, source
 from gibbsflow._cli.output import emit, table
 from gibbsflow._settings.evaluation import Evaluation
@@ -19,6 +20,7 @@ _OPTIONS = {*Evaluation.model_fields, *Reading.model_fields, *Machine.model_fiel
 @settings(Evaluation, Reading, Machine, only=_OPTIONS)
 def command(model: str, inputs: tuple[str, ...], **given: Any) -> None:
     """Without INPUT, coherence comes from MODEL's own corpus, and perplexity from what it set aside."""
+    head_start(given)
     result = gibbsflow.evaluate(model, source(inputs) if inputs else None, **given)
     result["topics"] = result["topics"].to_pylist()
     emit(result, _lines(result))

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from gibbsflow._cli.head_start import head_start
 from gibbsflow._cli.options import output_option, settings, source
 from gibbsflow._cli.output import emit_model
 from gibbsflow._settings.job import JOB_GROUPS
@@ -16,10 +17,8 @@ from gibbsflow._settings.job import JOB_GROUPS
 @settings(*JOB_GROUPS)
 def command(inputs: tuple[str, ...], output: str | None, config: str | None, **given: Any) -> None:
     """Each INPUT is a file, a folder, a glob or a URL. Stages that are up to date are not done again."""
-    from gibbsflow._api.run import run_job
     from gibbsflow._cli.config import JobFile, read_config
     from gibbsflow._locations import locate
-    from gibbsflow._store.news import news_of
 
     job = JobFile([], None, {}) if config is None else read_config(config)
     sources, folder = inputs or job.inputs, output or job.output
@@ -32,6 +31,11 @@ def command(inputs: tuple[str, ...], output: str | None, config: str | None, **g
     if "topic_names" in given:  # A name on the command line joins those in the file.
         given["topic_names"] = job.settings.get("topic_names", {}) | given["topic_names"]
     given = job.settings | given
+    head_start(given)
+
+    from gibbsflow._api.run import run_job
+    from gibbsflow._store.news import news_of
+
     model = run_job(source(sources), locate(folder), None, given, written_out=bool(config))
     news = news_of(model._stored) if given.get("incremental") else {}
     emit_model(model, news, corpus=model.path.with_name("corpus"), report=model.path.with_name("report.html"))

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from gibbsflow._cli.head_start import head_start
 from gibbsflow._cli.options import output_option, settings
 from gibbsflow._cli.output import emit, table
 from gibbsflow._settings.evaluation import Repeating
@@ -15,6 +16,7 @@ from gibbsflow._settings.training import Resources
 @settings(Repeating, Resources, Machine)
 def command(model: str, output: str | None, **given: Any) -> None:
     """The runs take MODEL's own corpus and settings. The scores are stored with MODEL, for its report."""
+    head_start(given)
     from gibbsflow._api.stability import measure_stability
     from gibbsflow._store.model import StoredModel
 

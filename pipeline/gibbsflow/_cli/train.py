@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 import gibbsflow
+from gibbsflow._cli.head_start import head_start
 from gibbsflow._cli.options import output_option, settings
 from gibbsflow._cli.output import emit_model
 from gibbsflow._settings.machine import Machine
@@ -15,4 +16,5 @@ from gibbsflow._settings.training import Resources, Training
 @settings(Training, Resources, Machine)
 def command(corpus: str, output: str, **given: Any) -> None:
     """CORPUS is a folder made by `gibbsflow prepare`. An interrupted run resumes from its checkpoint."""
+    head_start(given)
     emit_model(gibbsflow.train(corpus, output, **given))

@@ -16,6 +16,7 @@ from dask.system import CPU_COUNT
 from distributed import LocalCluster, Security, Worker
 
 from gibbsflow._cluster.dashboard import DashboardOnDemand
+from gibbsflow._cluster.fork_server import start_method
 from gibbsflow._cluster.gpus import gpu_obstacle, visible_gpus
 from gibbsflow._cluster.nanny import LocalNanny
 from gibbsflow._cluster.shared import shared_by_threads
@@ -37,8 +38,6 @@ _CONFIG = {
     "distributed.worker.profile.enabled": False,
     # With this set, every large array is mapped and faulted in afresh.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
-    # A forked worker would inherit the client's threads and CUDA state.
-    "distributed.worker.multiprocessing-method": "spawn",
 }
 _one_at_a_time = threading.Lock()
 """Dask's configuration and the dashboard's port are the whole process's, so clusters take turns to start."""
@@ -55,10 +54,11 @@ class _ImpatientWorker(Worker):
 def local_cluster(machine: Machine) -> Iterator[LocalCluster]:
     """Start workers for this machine's GPUs or, failing that, for its cores."""
     start = _choose_cluster(machine)
+    config = _CONFIG | {"distributed.worker.multiprocessing-method": start_method()}
     with ExitStack() as stack:
         stack.enter_context(_environment_restored())
         # On a thread, where Ctrl-C cannot cut it short and leave workers that nobody stops.
-        with _one_at_a_time, dask.config.set(_CONFIG), ThreadPoolExecutor(1) as pool:
+        with _one_at_a_time, dask.config.set(config), ThreadPoolExecutor(1) as pool:
             starting = pool.submit(start, **_shared_options())
             stack.callback(_close, starting)
         try:

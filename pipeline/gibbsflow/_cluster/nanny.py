@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import sys
 import threading
 import warnings
@@ -10,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from importlib.machinery import ModuleSpec
-from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
 from distributed import Nanny, Worker
 from distributed.core import Status
 
+from gibbsflow._cluster.fork_server import shield_children
 from gibbsflow._cluster.nccl import ON_LOOPBACK
 
 _main_guard = threading.Lock()
@@ -63,11 +62,8 @@ class LocalNanny(Nanny):
         super().__init__(*args, **options)
 
     async def instantiate(self) -> Status:
-        # Ctrl-C and schedulers signal the whole process group, but the client needs its workers to save a
-        # checkpoint. They inherit this mask from their first instruction, and still exit if the client dies.
         if sys.platform != "win32":
-            resource_tracker.ensure_running()  # Starting it later would clear the mask.
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+            shield_children()
         with _main_hidden():
             return await super().instantiate()
 
