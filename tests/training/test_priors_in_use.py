@@ -42,13 +42,16 @@ def test_predicted_labels_follow_merges_and_drops(train, known, client, tmp_path
         assert set(pairs) - {(None, None)} == {(1, "b"), (4, "e"), (5, "d")}
 
 
-def test_a_document_without_words_keeps_the_topics_of_its_vector(train, known, tmp_path):
+def test_a_document_without_words_keeps_the_topics_of_its_vector(train, known, client, tmp_path):
     model = train(known, iterations=5, **SOURCES["embeddings"])
     is_wordless = model.document_topics["tokens"].to_numpy() == 0
     [path] = gf.export(model, tmp_path / "vis.json", format="pyldavis")
     np.testing.assert_allclose(
         json.loads(path.read_text())["doc_topic_dists"], model.mixtures.toarray(), 1e-6
     )
+
+    summary = gf.infer(model, known, tmp_path / "inferred", client=client)
+    assert summary["empty_documents"] == is_wordless.sum() > 0
 
     rows = gf.edit(model, merge=[[0, 1]]).document_topics.filter(is_wordless)
     assert set(rows["tokens"].to_pylist()) == {0} and not rows["top_topic"].null_count

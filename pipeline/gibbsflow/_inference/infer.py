@@ -77,11 +77,12 @@ def infer_parts(loaded: WorkerModel, parts: Sequence[tuple[EncodedPartition, UPa
 
 def _write(model: StoredModel, rows: pa.Table, path: UPath) -> dict[str, int]:
     """Returns the numbers that `_COUNTS` names."""
+    empty = int((rows["tokens"].to_numpy() == 0).sum())
     rows = with_names(model.mapping.rows(rows, model.manifest.source), model.names)
     write_rows(path, rows)
     return {
         "documents": len(rows),
-        "empty_documents": rows["top_topic"].null_count,
+        "empty_documents": empty,
         "tokens": pc.sum(rows["tokens"], min_count=0).as_py(),
         "unknown_tokens": pc.sum(rows["unknown"], min_count=0).as_py(),
     }
