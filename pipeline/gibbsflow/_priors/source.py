@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import accumulate
 from typing import ClassVar, NamedTuple
 
@@ -93,6 +94,8 @@ def features_of(source: Source | None, table: pa.Table) -> Features:
 
 def column_sums(values: np.ndarray) -> np.ndarray:
     """Added from the first row to the last. NumPy's own order depends on the layout and the processor."""
+    if values[0].size > 256:  # Long rows are quicker to add whole.
+        return reduce(np.add, values[1:], values[0].astype(np.float64))
     return np.cumsum(values, axis=0, dtype=np.float64)[-1]
 
 

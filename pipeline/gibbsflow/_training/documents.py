@@ -21,6 +21,8 @@ _SCORED_TOKENS = 500_000
 """Held-out perplexity is measured on about so many of the held-out tokens, at most."""
 
 Item = TypeVar("Item")
+Chosen = list[tuple[Chunk, np.ndarray]]
+"""Some documents: each chunk that has any, and their places in it."""
 
 
 class Piece(NamedTuple):
@@ -60,7 +62,7 @@ class Piece(NamedTuple):
             )
             lengths, words = emptied(is_held_out, lengths, words)
         # This is np.bincount, but for the GIL, which that would keep from the threads that read other pieces.
-        word_counts = coo_array((np.ones(len(words), np.int64), (words,)), (recipe.words,)).toarray()
+        word_counts = coo_array((np.ones(len(words), np.int32), (words,)), (recipe.words,)).toarray()
         return cls(first, lengths, words, word_counts, features, scored)
 
 
@@ -96,7 +98,7 @@ class Documents:
         """How many documents lack what their source needs."""
         scored, loaded_bytes = [], 0
         for pieces in slabs:
-            self.word_counts += sum(piece.word_counts for piece in pieces)
+            self.word_counts += np.sum([piece.word_counts for piece in pieces], axis=0, dtype=np.int64)
             scored += [piece.scored for piece in pieces]
             lengths = np.concatenate([piece.lengths for piece in pieces])
             numbers = pieces[0].first + np.arange(len(lengths))
@@ -121,8 +123,8 @@ class Documents:
         ]
         return sorted(found, key=lambda chunk: (-max(chunk.width, 32), -len(chunk.words)))
 
-    def sampled(self, fraction: float, salt: int) -> list[tuple[Chunk, np.ndarray]]:
-        """A random fraction of the documents: each chunk that has some, and their places in it."""
+    def sampled(self, fraction: float, salt: int) -> Chosen:
+        """A random fraction of the documents."""
         chosen = []
         for first, batch in self.slabs:
             for chunk, members in zip(batch.chunks, batch.members, strict=True):

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from gibbsflow._priors.source import LearnedSource, column_sums
-from gibbsflow._training.documents import Documents
+from gibbsflow._training.documents import Chosen, Documents
 from gibbsflow._training.recipe import Recipe
+from gibbsflow_kernels.device import Device
 from gibbsflow_kernels.layout import LABELS, MAX_WORD_COUNT, Link
 from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import Table
@@ -37,17 +38,20 @@ def histogram(counts: np.ndarray) -> np.ndarray:
     return np.bincount(np.searchsorted(_MIDDLES, counts))[None]
 
 
-def gather_evidence(recipe: Recipe, documents: Documents, link: Link, iteration: int) -> np.ndarray:
-    """What a new sample of the documents says about their priors. Its shape is the same on every worker.
+def choose_sample(recipe: Recipe, documents: Documents, iteration: int) -> Chosen:
+    """The documents that the priors learn from after an iteration. They are other ones each time."""
+    tokens = recipe.source.sampled_tokens if isinstance(recipe.source, LearnedSource) else _SAMPLED_TOKENS
+    return documents.sampled(recipe.fraction_with(max(tokens, 1000 * recipe.topics)), iteration)
+
+
+def gather_evidence(recipe: Recipe, device: Device, chosen: Chosen, link: Link) -> np.ndarray:
+    """What the chosen documents say about their priors. Its shape is the same on every worker.
 
     For a common alpha, that is a histogram of n_dk for each topic, and a last one of lengths.
     """
-    device, source = documents.device, recipe.source
-    tokens = source.sampled_tokens if isinstance(source, LearnedSource) else _SAMPLED_TOKENS
-    chosen = documents.sampled(recipe.fraction_with(max(tokens, 1000 * recipe.topics)), iteration)
-    sample = ((device.fetch(chunk), places) for chunk, places in chosen)
-    if isinstance(source, LearnedSource):
-        return source.evidence(device, link, sample)
+    sample = ((device.glimpse(chunk), places) for chunk, places in chosen)
+    if isinstance(recipe.source, LearnedSource):
+        return recipe.source.evidence(device, link, sample)
 
     bounds = device.put(_bounds(recipe.tokens))
     histograms = device.zeros((recipe.topics + 1, len(bounds)), np.int64)

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from gibbsflow._training.documents import Documents
-from gibbsflow._training.learning import gather_evidence, learn
+from gibbsflow._training.documents import Chosen, Documents
+from gibbsflow._training.learning import choose_sample, gather_evidence, learn
 from gibbsflow._training.recipe import Recipe, word_totals
 from gibbsflow_kernels.layout import Cells, Changes, sweep_key
 from gibbsflow_kernels.priors import Priors
@@ -49,6 +51,8 @@ class Shard:
         self.table = LiveTable(self.device, room, recipe.topics)
         self.busy_seconds = 0.0
         self._waves = [documents.chunks(wave) for wave in range(recipe.waves)]
+        beside = ThreadPoolExecutor(1)
+        self._choose = lru_cache(2)(lambda after: beside.submit(choose_sample, recipe, documents, after))
         # With a lag, a step's changes are summed while the next step makes its own.
         self._changes = [self.table.new_changes() for _ in range(1 + recipe.lag)]
         if standing is not None:
@@ -57,14 +61,13 @@ class Shard:
 
     def sample(self, step: int) -> Delta:
         """Draw a new topic for every token of one wave."""
-        iteration, wave = divmod(step, self.recipe.waves)
-        delta = self.delta(step)
+        recipe, rows, delta = self.recipe, self.table.rows, self.delta(step)
+        iteration, wave = divmod(step, recipe.waves)
         with self._busy():
-            if wave == 0 and self.recipe.learns_after(iteration):
-                link = self.table.rows.link
-                delta = delta._replace(evidence=gather_evidence(self.recipe, self.documents, link, iteration))
-            key = sweep_key(self.recipe.seed, iteration + 1)
-            self.device.sample(self._waves[wave], self.table.rows, key, delta.changes)
+            if wave == 0 and recipe.learns_after(iteration):
+                evidence = gather_evidence(recipe, self.device, self._sample_after(iteration), rows.link)
+                delta = delta._replace(evidence=evidence)
+            self.device.sample(self._waves[wave], rows, sweep_key(recipe.seed, iteration + 1), delta.changes)
             self.device.wait()
         return delta
 
@@ -104,6 +107,12 @@ class Shard:
         self.table.merge(self.delta(PENDING).changes)
         self.table.build(self.priors)
         return self.table
+
+    def _sample_after(self, iteration: int) -> Chosen:
+        """The documents that the priors learn from. The next are chosen meanwhile, or a GPU would wait."""
+        chosen = self._choose(iteration)
+        self._choose(iteration + self.recipe.learn_every)
+        return chosen.result()
 
     def _take_priors(self, priors: Priors) -> None:
         self.priors = priors
