@@ -130,9 +130,9 @@ def evaluate(checkout: Checkout, inputs: Inputs) -> Figures:
 
 
 def train(checkout: Checkout, inputs: Inputs) -> Figures:
-    """`train` on Wikipedia, `-k 1024`: the seconds outside training, and all CPU seconds"""
+    """`train` on Wikipedia, `-k 1024`, 50 iterations: the seconds outside training, and all CPU seconds"""
     model = checkout.vacant("model")
-    figures = checkout.time("train", inputs.wiki, "-o", model, "-k", 1024, "--iterations", 10)
+    figures = checkout.time("train", inputs.wiki, "-o", model, "-k", 1024, "--iterations", 50)
     training = pq.read_table(model / "history.parquet")["seconds"][-1].as_py()
     return figures | {"seconds": figures["seconds"] - training}
 

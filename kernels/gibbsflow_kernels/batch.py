@@ -1,6 +1,7 @@
 """Documents on a device, regrouped into the chunks that the kernels take."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,27 +28,34 @@ class Batch:
         """`words` come in pieces. `groups` has a small whole number for each document, such as its wave."""
         self.device, self.lengths = device, lengths.astype(np.int64)
         self.starts = offsets(self.lengths)
-        self.chunks: list[Chunk] = []
-        self.groups: list[int] = []  # of each chunk
-        self.members: list[np.ndarray] = []  # each chunk's documents, by their place in the batch
-
         features = no_features(len(lengths)) if features is None else features
         self.nbytes = batch_bytes(len(lengths), int(self.starts[-1]), features.shape[1])
-        on_device = device.join(words)
-        for group, width, members in self._regroup(groups):
-            starts = offsets(self.lengths[members])
-            chunk = Chunk(
-                device.put(starts),
-                device.zeros(starts[-1], np.int32),
-                device.zeros(starts[-1], np.uint16),
-                device.put(numbers[members].astype(np.int64)),
-                device.put(features[members]),
+        regrouped = list(self._regroup(groups))
+        self.groups = [group for group, _, _ in regrouped]  # of each chunk
+        self.members = [members for _, _, members in regrouped]  # each chunk's documents, by their place here
+        self.chunks = list(self._load(words, numbers, features, [width for _, width, _ in regrouped]))
+
+    def _load(
+        self, words: list[np.ndarray], numbers: np.ndarray, features: np.ndarray, widths: list[int]
+    ) -> Iterator[Chunk]:
+        """The chunks are slices of arrays for the whole batch, as every copy to a GPU has a fixed cost."""
+        device, order = self.device, np.concatenate([np.empty(0, np.int64), *self.members])
+        places = offsets(self.lengths[order])
+        all_words, all_topics = device.zeros(places[-1], np.int32), device.zeros(places[-1], np.uint16)
+        device.copy_runs(self.lengths[order], device.join(words), self.starts[order], all_words, places)
+        all_numbers, all_features = device.put(numbers[order].astype(np.int64)), device.put(features[order])
+        cuts = offsets(np.array([len(members) for members in self.members]))
+        for (begin, end), width in zip(pairwise(cuts), widths, strict=True):
+            documents, tokens = slice(begin, end), slice(places[begin], places[end])
+            starts = device.put(places[begin : end + 1] - places[begin])
+            yield Chunk(
+                starts,
+                all_words[tokens],
+                all_topics[tokens],
+                all_numbers[documents],
+                all_features[documents],
                 width,
             )
-            device.copy_runs(self.lengths[members], on_device, self.starts[members], chunk.words, starts)
-            self.chunks.append(chunk)
-            self.groups.append(group)
-            self.members.append(members)
 
     def _regroup(self, groups: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
         order = np.argsort(-self.lengths, kind="stable")[: np.count_nonzero(self.lengths)]

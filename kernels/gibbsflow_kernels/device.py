@@ -7,7 +7,19 @@ from typing import Any, Protocol
 import numpy as np
 
 from gibbsflow_kernels.caching import provide_cupy_cache
-from gibbsflow_kernels.layout import COMMON, Array, Cells, Changes, Chunk, Counts, Link, Parked, Rows, offsets
+from gibbsflow_kernels.layout import (
+    COMMON,
+    Array,
+    Cells,
+    Changes,
+    Chunk,
+    Counts,
+    Link,
+    Parked,
+    Rows,
+    Samples,
+    offsets,
+)
 
 
 class Device(Protocol):
@@ -32,6 +44,9 @@ class Device(Protocol):
 
     def fetch(self, chunk: Chunk) -> Chunk:
         """The chunk on the device: itself, or a copy if it is parked."""
+
+    def glimpse(self, chunk: Chunk) -> Chunk:
+        """As `fetch`, for calls that read only a few of its documents. Nothing is copied."""
 
     def wait(self) -> None:
         """Return once all earlier calls have finished."""
@@ -97,8 +112,8 @@ class Device(Protocol):
     def fit(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int, kept: int) -> list[Array]:
         """Sweep tokens that the rows lack. Returns each chunk's topics in the last sweeps, (kept, tokens)."""
 
-    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Counts:
-        """Each chosen document's topic counts over `samples` (depth, tokens), the commonest first.
+    def count_topics(self, samples: Sequence[Samples], rows: int, size: int) -> Cells:
+        """In NumPy arrays, so many rows. A document's row has its topics' counts, the commonest first.
 
         A topic is left out if it averages under half a token and under a twentieth of the commonest.
         """

@@ -4,7 +4,7 @@ import numpy as np
 
 from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.device import Device
-from gibbsflow_kernels.layout import COMMON, Array, Cells, Chunk, Link, offsets, sweep_key, uniform
+from gibbsflow_kernels.layout import COMMON, Array, Cells, Chunk, Link, Samples, offsets, sweep_key, uniform
 from gibbsflow_kernels.table import Table
 
 BURN_IN, KEPT = 10, 20  # sweeps that are passed over, and sweeps that are averaged
@@ -28,30 +28,23 @@ def fit(table: Table, chunks: list[Chunk], kept: int = KEPT) -> list[Array]:
     return table.device.fit(chunks, table.rows, _SWEEPS, BURN_IN + kept, kept)
 
 
-def _alike(device: Device, lengths: np.ndarray, words: np.ndarray, features: np.ndarray | None) -> Batch:
-    """Every document gets the same random numbers, so its result cannot depend on its place."""
+def alike(
+    device: Device, lengths: np.ndarray, words: np.ndarray, features: np.ndarray | None = None
+) -> Batch:
+    """Documents that all get the same random numbers, so that a result cannot depend on its place."""
     zeros = np.zeros(len(lengths), np.int64)
     return Batch(device, lengths, [words], zeros, zeros, features)
 
 
-def mixtures(
-    table: Table, lengths: np.ndarray, words: np.ndarray, features: np.ndarray | None = None
-) -> Cells:
+def mixtures(table: Table, batch: Batch) -> Cells:
     """Each document's topics, the commonest first, with their counts over KEPT samples."""
-    device, batch = table.device, _alike(table.device, lengths, words, features)
-    found, sizes = [], np.zeros(len(lengths), np.int32)
-    for chunk, members, samples in zip(batch.chunks, batch.members, fit(table, batch.chunks), strict=True):
-        found.append(
-            device.count_topics(device.put(np.arange(len(members))), chunk.starts, samples, table.size)
-        )
-        sizes[members] = device.get(found[-1].lengths)
-    starts = offsets(sizes)
-    topics, counts = device.zeros(starts[-1], np.uint16), device.zeros(starts[-1], np.int32)
-    for members, rows in zip(batch.members, found, strict=True):
-        runs, sources = sizes[members].astype(np.int64), device.get(rows.starts)
-        device.copy_runs(runs, rows.topics, sources, topics, starts[members])
-        device.copy_runs(runs, rows.counts, sources, counts, starts[members])
-    return Cells(sizes, device.get(topics), device.get(counts))
+    device = table.device
+    everyone = device.put(np.arange(len(batch.lengths)))
+    samples = [
+        Samples(everyone[: len(members)], device.put(members), chunk.starts, topics)
+        for chunk, members, topics in zip(batch.chunks, batch.members, fit(table, batch.chunks), strict=True)
+    ]
+    return device.count_topics(samples, len(batch.lengths), table.size)
 
 
 def with_alpha(table: Table, counts: Cells, features: np.ndarray) -> Cells:
@@ -93,7 +86,7 @@ class Completion:
         positions = np.arange(len(words)) - starts[owners]
         seen = (uniform(numbers[owners] << 32 | positions, 0) < 0.5) | (positions == 0)
         hidden = np.bincount(owners[~seen], minlength=len(lengths))
-        self._seen = _alike(device, lengths - hidden, words[seen], features)
+        self._seen = alike(device, lengths - hidden, words[seen], features)
         self._hidden = []
         on_device = device.put(words[~seen])
         for chunk, members in zip(self._seen.chunks, self._seen.members, strict=True):

@@ -18,6 +18,7 @@ WIDTHS = np.array([1, 2, 4, 8, 16, 32, 256, 1024])
 
 COMMON, REGRESSION, SOFTMAX, LABELS = range(4)  # the kinds of Link
 MOST_OWN_ALPHAS = 1 << 24  # values that a GPU kernel may hold at once, at 12 bytes each
+STREAMS = 6  # chunks in flight on a GPU: long and short documents being copied in, sampled and copied out
 SUM_UNITS = 1 << 20  # a regression's sums are whole numbers of these parts of 1
 
 
@@ -54,6 +55,15 @@ class Counts(NamedTuple):
     lengths: Array  # int32
     topics: Array  # uint16
     counts: Array  # int32
+
+
+class Samples(NamedTuple):
+    """The topics of some of a chunk's documents, in one sweep or in several."""
+
+    documents: Array  # int64: their places in the chunk
+    rows: Array  # int64: their places in a result
+    starts: Array  # the chunk's
+    topics: Array  # uint16 (sweeps, the chunk's tokens)
 
 
 class Changes(NamedTuple):

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gibbsflow_kernels.cpu.cells import sum_cells
-from gibbsflow_kernels.device import open_device, pack
-from gibbsflow_kernels.inference import EVERY_WORD, Completion, mean_log, mixtures
-from gibbsflow_kernels.layout import Cells
+from gibbsflow_kernels.device import open_device
+from gibbsflow_kernels.inference import EVERY_WORD, Completion, alike, mean_log, mixtures
+from gibbsflow_kernels.layout import Cells, Samples
 from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import Table
 from sampling import Chain, dense, recount, zipf_words
@@ -57,7 +57,12 @@ def outcome(device, size, uneven, lengths, parked=False):
     frozen = Table(device, chain.table.cells(), chain.priors)
     few = np.array([300, 0, 1, 20, 40]), words[:361]
     score = Completion(device, *few, np.arange(5)).score(frozen)
-    return [chain.batch.topics(), *mixtures(frozen, *few), score[1:], score[:1] // 2**14]
+    return [
+        chain.batch.topics(),
+        *mixtures(frozen, alike(frozen.device, *few)),
+        score[1:],
+        score[:1] // 2**14,
+    ]
 
 
 def assert_same(one, other):
@@ -72,6 +77,14 @@ def test_the_gpu_gives_the_cpus_bits(cpu, gpu, size, uneven):
     assert_same(
         outcome(gpu, size, uneven, LENGTHS + LONG, parked=uneven), outcome(cpu, size, uneven, LENGTHS + LONG)
     )
+
+
+@pytest.mark.gpu
+def test_large_arrays_reach_the_gpu_and_come_back_whole(gpu):
+    values = np.random.default_rng(0).integers(0, 2**31, 20_000_001, np.int32)
+    pieces = np.split(values, [0, 3, 2**21 + 3, 9_000_000])
+    assert np.array_equal(gpu.get(gpu.join(pieces)), values)
+    assert np.array_equal(gpu.get(gpu.put(values.reshape(3, -1))), values.reshape(3, -1))
 
 
 def test_any_number_of_threads_gives_the_same_bits():
@@ -91,7 +104,9 @@ def test_each_documents_counts_sum_to_its_length(device):
     chain.sweep()
     for chunk, members in zip(chain.batch.chunks, chain.batch.members, strict=True):
         everyone = device.put(np.arange(len(members)))
-        found = pack(device, device.count_topics(everyone, chunk.starts, chunk.topics[None], 33))
+        found = device.count_topics(
+            [Samples(everyone, everyone, chunk.starts, chunk.topics[None])], len(members), 33
+        )
         assert dense(found, 33).sum(1).tolist() == [LENGTHS[member] for member in members]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import digamma
 
-from gibbsflow_kernels.inference import Completion, mixtures
+from gibbsflow_kernels.inference import Completion, alike, mixtures
 from gibbsflow_kernels.layout import LABELS, REGRESSION, SOFTMAX, SUM_UNITS
 from gibbsflow_kernels.priors import Priors
 from sampling import Chain, dense, linked, own_alpha, zipf_words
@@ -82,7 +82,7 @@ def test_both_devices_give_the_same_bits(cpu, gpu, kind, size):
         chain, features = swept(device, kind, size)
         yield chain.batch.topics()
         yield device.get(device.alphas(device.put(features), chain.table.rows.link))
-        yield dense(mixtures(chain.table, LENGTHS, WORDS, features), size)
+        yield dense(mixtures(chain.table, alike(chain.table.device, LENGTHS, WORDS, features)), size)
         if kind == REGRESSION:
             yield regression_sums(chain)
         score = Completion(device, LENGTHS, WORDS, np.arange(len(LENGTHS)), features).score(chain.table)

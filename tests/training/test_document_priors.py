@@ -2,6 +2,8 @@
 
 import logging
 import shutil
+from functools import reduce
+from operator import add
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,7 @@ from sklearn.metrics import normalized_mutual_info_score
 
 import gibbsflow as gf
 from gibbsflow._inference.groups import rows_of_each
+from gibbsflow._priors.source import column_sums
 from gibbsflow._training import capacity
 from knowing import KEPT, ONE_QUICKLY, SOURCES, known_documents
 from sampling import need_gpu
@@ -55,12 +58,14 @@ def test_streaming_from_an_earlier_model(train, known, same, source, device, mon
     if device == "gpu":
         need_gpu()
     earlier = train(known, iterations=5, **source)
-    resident = train(known, iterations=5, start_from=earlier)
+    resident = train(known, iterations=22, start_from=earlier)  # It learns the priors once.
     assert resident._stored.manifest.source == earlier._stored.manifest.source
 
     share_of, streaming = capacity._share, {"slab_tokens": 2000, "resident_bytes": 0}
     monkeypatch.setattr(capacity, "_share", lambda *arguments: share_of(*arguments)._replace(**streaming))
-    same(train(known, iterations=5, start_from=earlier, device=device), resident)
+    streamed = train(known, iterations=22, start_from=earlier, device=device)
+    same(streamed, resident)
+    np.testing.assert_allclose(streamed.history["log_likelihood"], resident.history["log_likelihood"], 1e-6)
 
 
 @pytest.mark.parametrize("name", ["covariates", "embeddings"])
@@ -240,3 +245,9 @@ def test_nights(client, tmp_path, source, caplog):
         np.testing.assert_allclose(
             second.infer(known_documents(100, seed=1)), second.mixtures[300:].toarray(), atol=1e-6
         )
+
+
+@pytest.mark.parametrize("columns", [1, 256, 257])
+def test_columns_are_summed_from_the_first_row_to_the_last(columns):
+    values = np.random.default_rng(columns).normal(size=(columns, 200)).T.astype(np.float32)
+    assert column_sums(values).tolist() == [reduce(add, column) for column in values.T.tolist()]

@@ -15,18 +15,20 @@ from gibbsflow_kernels.cpu.moves import Moves, add_moves, deal_tokens
 from gibbsflow_kernels.cpu.pool import Job, Pool
 from gibbsflow_kernels.cpu.rows import build_rows, scale_topics
 from gibbsflow_kernels.cpu.sample import sample
-from gibbsflow_kernels.device import fetched
-from gibbsflow_kernels.inference import Completion, mixtures
+from gibbsflow_kernels.device import fetched, pack
+from gibbsflow_kernels.inference import Completion, alike, mixtures
 from gibbsflow_kernels.layout import (
     COMMON,
     MAX_TOPICS,
     Array,
+    Cells,
     Changes,
     Chunk,
     Counts,
     Link,
     Parked,
     Rows,
+    Samples,
     offsets,
 )
 from gibbsflow_kernels.priors import Priors
@@ -118,7 +120,7 @@ class Cpu:
         self.tally_topics(one - 1, batch.chunks[0], one, np.zeros((2, 1), np.int64))
         self.sample(batch.chunks, table.rows, np.uint64(0), changes)
         Completion(self, one, np.zeros(1, np.int32), one).score(table)
-        mixtures(table, one, np.zeros(1, np.int32))
+        mixtures(table, alike(self, one, np.zeros(1, np.int32)))
 
     def put(self, array: np.ndarray) -> Array:
         return np.require(array, requirements=["C", "W"])  # Numba compiles anew for read-only arrays
@@ -143,6 +145,9 @@ class Cpu:
         if not isinstance(chunk, Parked):
             return chunk
         return Chunk._make([*map(np.copy, chunk[:-1]), chunk.width])
+
+    def glimpse(self, chunk: Chunk) -> Chunk:
+        return Chunk._make(chunk)
 
     def wait(self) -> None:
         """Every call here finishes before it returns."""
@@ -227,17 +232,19 @@ class Cpu:
             self._run(*(job(number, cuts) for number, cuts in batch.items()))
         return samples
 
-    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Counts:
-        lengths = starts[documents + 1] - starts[documents]
-        room = offsets(np.minimum(lengths * len(samples), size))
+    def count_topics(self, samples: Sequence[Samples], rows: int, size: int) -> Cells:
+        tokens = np.zeros(rows, np.int64)
+        for each in samples:
+            tokens[each.rows] = np.diff(each.starts)[each.documents] * len(each.topics)
+        room = offsets(np.minimum(tokens, size))
         out = Counts(
-            room,
-            np.empty(len(documents), np.int32),
-            np.empty(room[-1], np.uint16),
-            np.empty(room[-1], np.int32),
+            room, np.zeros(rows, np.int32), np.empty(room[-1], np.uint16), np.empty(room[-1], np.int32)
         )
-        self._over_documents(per_document.count_topics, lengths, documents, starts, samples, size, out)
-        return out
+        for each in samples:
+            self._over_documents(
+                per_document.count_topics, tokens[each.rows] // len(each.topics), each, size, out
+            )
+        return pack(self, out)
 
     def score(
         self,

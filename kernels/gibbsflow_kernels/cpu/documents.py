@@ -14,7 +14,7 @@ from gibbsflow_kernels.cpu.common import (
     kernel,
     random_bits,
 )
-from gibbsflow_kernels.layout import COMMON, Array, Chunk, Counts, Rows
+from gibbsflow_kernels.layout import COMMON, Array, Chunk, Counts, Rows, Samples
 
 
 @kernel
@@ -64,13 +64,12 @@ def _sort_falling(keys: Array, length: int) -> None:
 
 
 @shared
-def count_topics(
-    task: int, cuts: Array, documents: Array, starts: Array, samples: Array, size: int, out: Counts
-) -> None:
+def count_topics(task: int, cuts: Array, samples: Samples, size: int, out: Counts) -> None:
     """Write each chosen document's topics and their counts over the samples, the commonest first."""
     n_dk, keys = np.zeros(size, np.int64), np.empty(size + 1, np.int64)
     for c in range(cuts[task], cuts[task + 1]):
-        length = _count_samples(samples, starts[documents[c]], starts[documents[c] + 1], n_dk, keys)
+        d, row = samples.documents[c], samples.rows[c]
+        length = _count_samples(samples.topics, samples.starts[d], samples.starts[d + 1], n_dk, keys)
         top = 0
         for j in range(length):
             top = max(top, n_dk[keys[j]])
@@ -79,12 +78,12 @@ def count_topics(
             topic = keys[j]
             count, n_dk[topic] = n_dk[topic], 0
             keys[length] = count << 16 | (0xFFFF - topic)
-            length += (2 * count >= len(samples)) | (20 * count >= top)
+            length += (2 * count >= len(samples.topics)) | (20 * count >= top)
         _sort_falling(keys, length)
-        out.lengths[c] = length
+        out.lengths[row] = length
         for j in range(length):
-            out.topics[out.starts[c] + j] = 0xFFFF - (keys[j] & 0xFFFF)
-            out.counts[out.starts[c] + j] = keys[j] >> 16
+            out.topics[out.starts[row] + j] = 0xFFFF - (keys[j] & 0xFFFF)
+            out.counts[out.starts[row] + j] = keys[j] >> 16
 
 
 @shared

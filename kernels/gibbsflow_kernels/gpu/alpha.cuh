@@ -79,7 +79,8 @@ __device__ __forceinline__ void fill_alpha(const Link& link, const float* featur
     else softmax(link, x, room.features, own.K, own.alpha);
 
     i64 before = 0;
-    for (int k = lane_id(); k - lane_id() < own.K; k += 32) {
+    for (int base = 0; base < own.K; base += 32) {
+        const int k = base + lane_id();
         i64 sum = k < own.K ? units_of(own.alpha[k]) : 0;
         for (int step = 1; step < 32; step *= 2) {
             const i64 lower = __shfl_up_sync(ALL, sum, step);

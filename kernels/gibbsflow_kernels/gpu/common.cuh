@@ -26,6 +26,11 @@ struct Counts {
     int* counts;
 };
 
+struct Samples {
+    const i64 *documents, *rows, *starts;
+    const u16* topics;
+};
+
 struct Link {
     i64 kind;
     const float* weights;
@@ -106,20 +111,29 @@ __device__ __forceinline__ u32 home_slot(u32 topic, u32 spread, u32 bits) {
     return min(topic, topic * spread >> (31 - bits)) & ~(SLOT_GROUP - 1);
 }
 
-// Adds to one cell of a word's region. A region of K slots or more holds plain counts, by topic; a
+// A change to one cell of a word's region. A region of K slots or more holds plain counts, by topic; a
 // smaller one is a hash table of count << 16 | topic + 1.
+struct CellChange {
+    u32 topic;
+    int amount;
+
+    // Takes a slot of a hash table if it is empty, and returns what it held.
+    __device__ __forceinline__ u32 claim(u32* slot) const { return atomicCAS(slot, 0u, (u32)amount << 16 | (topic + 1)); }
+
+    // Adds to a slot that was `found` to be this topic's. Returns whether the change has now been made.
+    __device__ __forceinline__ bool settle(u32* slot, u32 found) const {
+        const bool is_own = (found & 0xffff) == topic + 1;
+        if (is_own) atomicAdd(slot, (u32)amount << 16);
+        return is_own || !found;
+    }
+};
+
 __device__ __forceinline__ void add_to_cell(u32* region, u32 bits, int K, u32 topic, int amount) {
     const u32 wrap = (1u << bits) - 1;
     if (wrap + 1 >= K) {
         atomicAdd(region + topic, (u32)amount);
         return;
     }
-    for (u32 slot = topic & wrap;; slot = (slot + 1) & wrap) {
-        const u32 found = atomicCAS(region + slot, 0u, (u32)amount << 16 | (topic + 1));
-        if (found == 0) return;
-        if ((found & 0xffff) == topic + 1) {
-            atomicAdd(region + slot, (u32)amount << 16);
-            return;
-        }
-    }
+    const CellChange change = {topic, amount};
+    for (u32 slot = topic & wrap; !change.settle(region + slot, change.claim(region + slot));) slot = (slot + 1) & wrap;
 }

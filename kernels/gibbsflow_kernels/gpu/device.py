@@ -1,33 +1,32 @@
 """Launches the CUDA kernels with CuPy, on the process's current GPU."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
+from itertools import cycle
 from typing import Any
 
 import cupy as cp
-import cupyx
 import numpy as np
 
 from gibbsflow_kernels.gpu.launch import kernel, launch, struct
+from gibbsflow_kernels.gpu.memory import Memory, on_threads
 from gibbsflow_kernels.gpu.shape import launch_shape, most_topics
 from gibbsflow_kernels.layout import (
     COMMON,
     MOST_OWN_ALPHAS,
+    STREAMS,
     WIDTHS,
     Array,
+    Cells,
     Changes,
     Chunk,
     Counts,
     Link,
-    Parked,
     Rows,
+    Samples,
     offsets,
 )
 
 _THREADS = 256
-_PINNED = 1 << 26  # bytes: anything larger is not worth keeping in the pool
-_STREAMS = 4  # chunks in flight: one copying in, one sampling, one copying out, and one of long documents
 _ONE_OF_EACH_FILE = {
     "counts.cu": "add_cells",
     "lists.cu": "list_cells",
@@ -37,14 +36,15 @@ _ONE_OF_EACH_FILE = {
 }
 
 
-class Gpu:
+class Gpu(Memory):
     def __init__(self) -> None:
         attributes = cp.cuda.Device().attributes
         self._processors = attributes["MultiProcessorCount"]
         self._shared_memory = attributes["MaxSharedMemoryPerBlockOptin"]
         self.most_topics = most_topics(self._shared_memory)
         # These streams and the default one wait for each other, which orders sampling against the rest.
-        self._streams = [cp.cuda.Stream() for _ in range(_STREAMS)]
+        # Chunks of short documents have their own, and so fill the gaps that the others leave.
+        self._streams = [cycle([cp.cuda.Stream() for _ in range(STREAMS // 2)]) for _ in range(2)]
 
     def _launch(self, file: str, name: str, items: int, lanes: int, *arguments: Any, shared: int = 0) -> None:
         """Give `lanes` threads to each of `items`, as far as the GPU holds them at once."""
@@ -65,62 +65,13 @@ class Gpu:
         launch(kernel(file, name), blocks, threads, count, *arguments, room, shared=4 * len(link.alpha))
 
     def warm_up(self, size: int, kind: int = COMMON) -> None:
-        def compile_one(file: str, name: str) -> None:
-            with device:
-                kernel(file, name)
-
-        device = cp.cuda.Device()
         shapes = (
-            launch_shape(size, int(width), True, self._shared_memory, kind != COMMON) for width in WIDTHS
+            launch_shape(size, int(width), same_alpha, self._shared_memory, kind != COMMON)
+            for width in WIDTHS
+            for same_alpha in (True, False)
         )
         kernels = {*_ONE_OF_EACH_FILE.items(), *(("sample.cu", shape.name) for shape in shapes)}
-        with ThreadPoolExecutor(len(kernels)) as pool:
-            list(pool.map(compile_one, *zip(*kernels, strict=True)))
-
-    def put(self, array: np.ndarray) -> Array:
-        return cp.asarray(np.ascontiguousarray(array))
-
-    def join(self, pieces: Sequence[np.ndarray]) -> Array:
-        starts = offsets(np.array([len(piece) for piece in pieces]))
-        whole = cp.empty(starts[-1], pieces[0].dtype)
-        for piece, start in zip(pieces, starts, strict=False):
-            whole[start : start + len(piece)].set(piece)
-        return whole
-
-    def get(self, array: Array) -> np.ndarray:
-        # Pinned memory is pooled, so it takes no page faults, and a copy to it is several times as fast.
-        return array.get(out=cupyx.empty_pinned(array.shape, array.dtype) if array.nbytes < _PINNED else None)
-
-    def zeros(self, shape: Any, dtype: Any) -> Array:
-        return cp.zeros(shape, dtype)
-
-    def park(self, chunk: Chunk) -> Parked:
-        # Not from CuPy's pool, which would round each array up to a power of two, and keep it afterwards.
-        *places, size = _places(chunk)
-        memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(size), 0)
-        pinned = [
-            array.get(out=np.frombuffer(memory, array.dtype, array.size, place).reshape(array.shape))
-            for array, place in zip(chunk[:-1], places, strict=True)
-        ]
-        return Parked._make([*pinned, chunk.width])
-
-    def fetch(self, chunk: Chunk) -> Chunk:
-        if not isinstance(chunk, Parked):
-            return chunk
-        *places, size = _places(chunk)
-        memory = cp.cuda.alloc(size)
-        memory.copy_from_host_async(chunk.starts.ctypes.data, size, cp.cuda.get_current_stream())
-        copies = [
-            cp.ndarray(array.shape, array.dtype, memory + place)
-            for array, place in zip(chunk[:-1], places, strict=True)
-        ]
-        return Chunk._make([*copies, chunk.width])
-
-    def wait(self) -> None:
-        cp.cuda.Stream.null.synchronize()
-
-    def memory_used(self) -> int:
-        return cp.get_default_memory_pool().total_bytes()
+        on_threads(kernel, *zip(*kernels, strict=True))
 
     def copy_runs(
         self, lengths: np.ndarray, source: Array, sources: np.ndarray, target: Array, targets: np.ndarray
@@ -159,7 +110,7 @@ class Gpu:
     def count_cells(self, changes: Changes) -> np.ndarray:
         lengths = cp.empty(len(changes.regions), np.int32)
         self._over_words("take_cells", Counts(None, lengths, None, None), changes, None, np.int32(0))
-        return lengths.get()
+        return self.get(lengths)
 
     def take_cells(self, changes: Changes, into: Counts) -> Array:
         totals = cp.zeros(changes.size, np.int64)
@@ -215,7 +166,7 @@ class Gpu:
             shape = launch_shape(size, chunk.width, bool(rows.same_alpha), self._shared_memory, own_alpha)
             documents, at_once = len(chunk.numbers), shape.teams * shape.together
             blocks = min(-(-documents // at_once), self._processors * 2048 // shape.threads)
-            with self._streams[number % _STREAMS] as stream:
+            with next(self._streams[chunk.width < 32]) as stream:
                 resident = self.fetch(chunk)
                 blocks, room = _make_room(rows.link, resident.features, blocks, at_once)
                 launch(
@@ -230,27 +181,28 @@ class Gpu:
                     resident.topics.get(stream, out=chunk.topics, blocking=False)
                 del resident, room  # their memory goes back to this stream's pool
 
-    def count_topics(self, documents: Array, starts: Array, samples: Array, size: int) -> Counts:
+    def count_topics(self, samples: Sequence[Samples], rows: int, size: int) -> Cells:
         def run(out: Counts, unsorted: Array) -> None:
-            source = documents, starts, samples, np.int32(len(samples)), samples.shape[1], np.int32(size)
-            self._launch(
-                "documents.cu",
-                "count_topics",
-                len(documents),
-                _THREADS,
-                *source,
-                out,
-                unsorted,
-                shared=4 * size,
-            )
+            for each in samples:
+                arguments = (
+                    each,
+                    np.int32(len(each.topics)),
+                    each.topics.shape[1],
+                    np.int32(size),
+                    out,
+                    unsorted,
+                )
+                self._launch(
+                    "documents.cu", "count_topics", len(each.rows), _THREADS, *arguments, shared=4 * size
+                )
 
-        lengths = cp.empty(len(documents), np.int32)
+        lengths = cp.zeros(rows, np.int32)
         run(Counts(None, lengths, None, None), None)
-        room = offsets(lengths.get())
-        topics, counts = cp.empty(room[-1], np.uint16), cp.empty(room[-1], np.int32)
-        found = Counts(self.put(room), lengths, topics, counts)
-        run(found, cp.empty_like(topics))
-        return found
+        on_host = self.get(lengths)
+        starts = offsets(on_host)
+        topics, counts = cp.empty(starts[-1], np.uint16), cp.empty(starts[-1], np.int32)
+        run(Counts(self.put(starts), lengths, topics, counts), cp.empty_like(topics))
+        return Cells(on_host, self.get(topics), self.get(counts))
 
     def score(
         self,
@@ -269,11 +221,6 @@ class Gpu:
         self._over_documents(
             "documents.cu", "score", len(documents), _THREADS, rows.link, scored.features, *arguments
         )
-
-
-def _places(chunk: Chunk) -> list[int]:
-    """A parked chunk's arrays lie in one block, so that one copy fetches them. The last place is its end."""
-    return list(accumulate((-(-array.nbytes // 64) * 64 for array in chunk[:-1]), initial=0))
 
 
 def _make_room(link: Link, features: Array, blocks: int, at_once: int) -> tuple[int, tuple]:

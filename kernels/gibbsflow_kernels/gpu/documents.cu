@@ -23,12 +23,12 @@ extern "C" __global__ void randomise(i64 documents, Chunk chunk, int K, u64 swee
 
 // Finds how many topics each chosen document has. Given room, it also writes them, commonest first.
 extern "C" __global__ void count_topics(
-    i64 chosen, const i64* documents, const i64* starts, const u16* samples, int depth, i64 tokens, int K,
-    Counts out, u16* unsorted) {
+    i64 chosen, Samples samples, int depth, i64 tokens, int K, Counts out, u16* unsorted) {
     __shared__ int length;
     for (i64 c = blockIdx.x; c < chosen; c += gridDim.x) {
-        u32* n_dk = count_samples(samples, depth, tokens, starts[documents[c]], starts[documents[c] + 1], K);
-        const i64 first = out.starts ? out.starts[c] : 0;
+        const i64 d = samples.documents[c], row = samples.rows[c];
+        u32* n_dk = count_samples(samples.topics, depth, tokens, samples.starts[d], samples.starts[d + 1], K);
+        const i64 first = out.starts ? out.starts[row] : 0;
         if (threadIdx.x < 32) {  // one warp packs the non-zero counts to the front, in topic order
             u32 top = 0;
             for (int k = lane_id(); k < K; k += 32) top = max(top, n_dk[k]);
@@ -42,7 +42,7 @@ extern "C" __global__ void count_topics(
                 if (out.starts && count) n_dk[at] = count, unsorted[first + at] = base + lane_id();
                 packed += __popc(present);
             }
-            if (lane_id() == 0) out.lengths[c] = length = packed;
+            if (lane_id() == 0) out.lengths[row] = length = packed;
         }
         __syncthreads();
         for (int i = threadIdx.x; out.starts && i < length; i += blockDim.x) {

@@ -19,13 +19,13 @@ struct Phi {
     bool counted;  // whether the rows include the tokens being drawn
 };
 
-// Where a draw reads alpha: the common one from either of two places, or the document's own.
-enum Alpha { IN_SHARED_MEMORY, IN_SCALES, OWN };
+// Where a draw reads alpha: one value for all topics, each topic's from either of two places, or the document's own.
+enum Alpha { SAME, IN_SHARED_MEMORY, IN_SCALES, OWN };
 
 // One document's n_dk + alpha_k.
-template <typename Count, Alpha ALPHA>
+template <typename Count, Alpha PLACE>
 struct Shares {
-    static constexpr bool HAS_OWN_ALPHA = ALPHA == OWN;
+    static constexpr Alpha ALPHA = PLACE;
     Count* n_dk;
     OwnAlpha own;
 
@@ -33,7 +33,7 @@ struct Shares {
     __device__ __forceinline__ float of(const Phi& phi, u32 topic, int without = 0) const {
         const float count = (int)n_dk[topic] - without;
         if (ALPHA == OWN) return count + own.alpha[topic];
-        if (phi.rows.same_alpha) return count + phi.rows.same_alpha;
+        if (ALPHA == SAME) return count + phi.rows.same_alpha;
         return count + (ALPHA == IN_SCALES ? phi.rows.scales[topic].w : ((const float*)shared_memory)[topic]);
     }
 };

@@ -21,10 +21,9 @@ __device__ __forceinline__ float4 weigh(
     const Phi& phi, const Shares& shares, uint4 quad, float cut, u32 own, u32& own_entry) {
     const auto add = [&](float sum, u32 entry) {
         const u32 topic = entry & phi.mask;
-        const float share = shares.of(phi, topic);
-        if (topic == own) own_entry |= entry;
-        else sum = fmaf(share, __saturatef(__uint_as_float(entry) - cut), sum);
-        return sum;
+        const u32 other = topic == own ? 0 : entry;
+        own_entry |= entry ^ other;
+        return fmaf(shares.of(phi, topic), __saturatef(__uint_as_float(other) - cut), sum);
     };
     const float one = add(0.0f, quad.x), two = add(one, quad.y), three = add(two, quad.z);
     return make_float4(one, two, three, add(three, quad.w));

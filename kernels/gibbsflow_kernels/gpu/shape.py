@@ -27,11 +27,10 @@ def launch_shape(
     place, alpha = "IN_SHARED_MEMORY", -(-topics // 4) * 16
     if own_alpha:
         place, alpha = "OWN", 0
-    elif topics > 2048 and (same_alpha or 4 * alpha > room):
-        place, alpha = (
-            "IN_SCALES",
-            0,
-        )  # not needed, or better read from global memory than displacing documents
+    elif same_alpha:
+        place, alpha = "SAME", 0
+    elif 4 * alpha > room:  # It is better read from global memory than displacing documents.
+        place, alpha = "IN_SCALES", 0
     if team == "BLOCK":
         threads, teams, together = width, 1, 1
     else:
@@ -41,8 +40,9 @@ def launch_shape(
         threads = 32 * teams
     # Where few warps fit, each has registers to spare, and must keep more loads in flight itself.
     tries, most_threads = (2, 512) if team != "BLOCK" and warps <= 16 else (1, 1024)
-    if team == "WARP" and warps >= 96:
-        most_threads = 256  # The kernel then keeps to so few registers that 40 warps run at once.
+    # In small blocks, 40 or 48 warps run at once. Their registers are too few for several documents' alphas.
+    if team != "BLOCK" and warps >= 96 and not (own_alpha and together > 1):
+        most_threads = 256
     parameters = head_size(topics), tries, most_threads, team, f"u{8 * count}", place
     name = f"sample<{', '.join(map(str, parameters))}>"
     shared = alpha + 16 * quads * together * teams

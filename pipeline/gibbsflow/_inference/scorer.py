@@ -20,11 +20,13 @@ from gibbsflow._store.corpus import unpack_words
 from gibbsflow._store.mixtures import PREDICTED_LABEL, predicted_labels
 from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.device import Device, open_device
-from gibbsflow_kernels.inference import mixtures, with_alpha
+from gibbsflow_kernels.inference import alike, mixtures, with_alpha
 from gibbsflow_kernels.layout import SOFTMAX, Cells, no_features, offsets
 from gibbsflow_kernels.table import Table
 
 _PIECE_TOKENS = 1 << 24
+_PIECES_ON_A_DEVICE = 4
+"""One is being sampled, and the others copied in, which takes the host longer."""
 BYTES_PER_TOKEN = 56
 """Device memory that a token takes while its mixture is worked out, mostly for the kept samples."""
 
@@ -56,6 +58,7 @@ class Scorer:
         self._names = pa.array(names, pa.string()) if any(names) else None
         # One piece keeps the whole device busy, so a second at once would only take more memory.
         self.device_lock = threading.Lock()
+        self._places = threading.Semaphore(_PIECES_ON_A_DEVICE)
 
     @classmethod
     def of(cls, model: StoredModel, device: str, threads: int | None = None) -> "Scorer":
@@ -72,8 +75,12 @@ class Scorer:
 
     def _mixtures(self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray) -> Cells:
         """An embedding tells more of a short text than its words do, so that prior counts in the mixture."""
-        counts = mixtures(self.table, lengths, words, features)
-        return with_alpha(self.table, counts, features) if self.table.rows.link.kind == SOFTMAX else counts
+        table = self.table
+        with self._places:
+            batch = alike(table.device, lengths, words, features)
+            with self.device_lock:
+                counts = mixtures(table, batch)
+                return with_alpha(table, counts, features) if table.rows.link.kind == SOFTMAX else counts
 
     def weights(
         self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray | None = None
@@ -82,19 +89,21 @@ class Scorer:
         starts = offsets(lengths)
         cuts = cut_pieces(starts)
         features = no_features(len(lengths)) if features is None else features
-        with self.device_lock:
-            pieces = [
-                self._mixtures(lengths[begin:end], words[starts[begin] : starts[end]], features[begin:end])
-                for begin, end in pairwise(cuts)
-            ]
+        pieces = [
+            self._mixtures(lengths[begin:end], words[starts[begin] : starts[end]], features[begin:end])
+            for begin, end in pairwise(cuts)
+        ]
         rows = offsets(np.concatenate([piece.lengths for piece in pieces]))
         topics, weights = np.empty(rows[-1], np.int32), np.empty(rows[-1])
 
         def weigh(piece: Cells, first: int) -> None:
-            cells, sizes = slice(first, first + len(piece.topics)), piece.lengths[piece.lengths > 0]
-            totals = np.add.reduceat(piece.counts, offsets(sizes)[:-1], dtype=np.float64)
-            topics[cells] = piece.topics
-            np.divide(piece.counts, np.repeat(totals, sizes), out=weights[cells])
+            cells, shape = slice(first, first + len(piece.topics)), (len(piece.lengths), self.table.size)
+            topics[cells], weights[cells] = piece.topics, piece.counts
+            counts = csr_array(
+                (weights[cells], topics[cells], offsets(piece.lengths).astype(np.int32)), shape
+            )
+            # This is `sum` and `np.repeat`, but for the GIL, which those would keep from other threads.
+            weights[cells] /= (counts @ np.ones(self.table.size)).take(counts.tocoo(copy=False).row)
 
         with ThreadPoolExecutor() as pool:
             list((pool.map if len(pieces) > 1 else map)(weigh, pieces, rows[cuts[:-1]]))

@@ -13,8 +13,8 @@ from gibbsflow._priors.discriminant import discriminants, precision_of
 from gibbsflow._priors.kmeans import as_whole_numbers, to_unit_length
 from gibbsflow._priors.source import Features, LearnedSource, Sample, column_sums
 from gibbsflow._store.manifests import Embedder, StoredEmbeddings
-from gibbsflow_kernels.device import Device, pack
-from gibbsflow_kernels.layout import SOFTMAX, Link, offsets
+from gibbsflow_kernels.device import Device
+from gibbsflow_kernels.layout import SOFTMAX, Link, Samples, offsets
 
 STRENGTH = 4.0
 """The sum of a document's alpha by default: its vector weighs as much as so many of its tokens."""
@@ -105,7 +105,8 @@ class Embeddings(LearnedSource):
         sums = np.zeros((topics, dimensions), np.int64)
         for chunk, places in sample:
             chosen = device.put(places)
-            n_dk = pack(device, device.count_topics(chosen, chunk.starts, chunk.topics[None], topics))
+            samples = Samples(chosen, device.put(np.arange(len(places))), chunk.starts, chunk.topics[None])
+            n_dk = device.count_topics([samples], len(places), topics)
             starts = offsets(n_dk.lengths)
             tokens = np.repeat(np.diff(offsets(n_dk.counts)[starts]), n_dk.lengths)
             shares = n_dk.counts.astype(np.int64) * _SHARE_UNITS // tokens

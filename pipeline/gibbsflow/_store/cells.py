@@ -31,8 +31,7 @@ def write_cells(path: UPath, cells: Cells) -> pa.Table:
     """Write and return the columns `word_id`, `topic` and `count`, sorted by word and then by topic."""
     rows = as_matrix(cells, MAX_TOPICS).sorted_indices()
     words = np.repeat(np.arange(len(cells.lengths), dtype=np.int32), cells.lengths)
-    topics, counts = rows.indices.astype(np.int32), rows.data.astype(np.int32)
+    topics, counts = (column.astype(np.int32, copy=False) for column in (rows.indices, rows.data))
     table = pa.table({"word_id": words, "topic": topics, "count": counts})
-    encodings = {"word_id": "DELTA_BINARY_PACKED"}
-    write_table(path, table, use_dictionary=["topic", "count"], column_encoding=encodings)
+    write_table(path, table, use_dictionary=False, column_encoding="DELTA_BINARY_PACKED")
     return table

@@ -12,7 +12,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._inference.scorer import BYTES_PER_TOKEN
 from gibbsflow._training.recipe import Recipe
 from gibbsflow_kernels.batch import batch_bytes
-from gibbsflow_kernels.layout import MAX_WORD_COUNT, MOST_OWN_ALPHAS
+from gibbsflow_kernels.layout import MAX_WORD_COUNT, MOST_OWN_ALPHAS, STREAMS
 from gibbsflow_kernels.table import table_bytes
 
 logger = logging.getLogger("gibbsflow")
@@ -82,7 +82,7 @@ def assign(
         table = table_bytes(word_counts, recipe.topics, changes)
         token = batch_bytes(0, 1) + 4 * features * recipe.documents // recipe.tokens
         if features and pool.device == "gpu":
-            table += _SLABS_IN_TRANSIT * 12 * min(MOST_OWN_ALPHAS, recipe.documents * recipe.topics)
+            table += STREAMS * 12 * min(MOST_OWN_ALPHAS, recipe.documents * recipe.topics)
         return _Needs(
             table,
             batch_bytes(recipe.documents, recipe.tokens, features),

@@ -15,7 +15,7 @@ from gibbsflow._store.corpus import Part, read_part, read_part_words
 from gibbsflow._store.manifests import AssignmentsFile
 from gibbsflow._store.state import State, read_assignments, write_assignments
 from gibbsflow._training.capacity import Share
-from gibbsflow._training.documents import Documents, Piece, in_slabs
+from gibbsflow._training.documents import Documents, Piece, Slab, in_slabs
 from gibbsflow._training.recipe import Recipe
 from gibbsflow_kernels.layout import LABELS, SOFTMAX, Cells, offsets
 from gibbsflow_kernels.priors import Priors
@@ -92,9 +92,9 @@ def _read_share(
 
 
 def save_assignments(documents: Documents, folder: UPath, threads: int) -> list[AssignmentsFile]:
-    with ThreadPoolExecutor(threads) as pool:
-        return [
-            file
-            for first, batch in documents.slabs
-            for file in write_assignments(folder, first, batch.lengths, batch.topics(), pool)
-        ]
+    def save(slab: Slab) -> list[AssignmentsFile]:
+        return write_assignments(folder, slab.first, slab.batch.lengths, slab.batch.topics(), writers)
+
+    # A slab leaves the device while the one before it is being written.
+    with ThreadPoolExecutor(threads) as writers, ThreadPoolExecutor(2) as pool:
+        return [file for files in pool.map(save, documents.slabs) for file in files]

@@ -78,7 +78,7 @@ class Monitor:
         sums = device.zeros(2, np.int64)
         most = EVERY_WORD if self._score_all else _WORDS_OF_A_DOCUMENT
         for stored, places in self._scored:
-            chunk = device.fetch(stored)
+            chunk = device.glimpse(stored)
             samples = chunk.topics[None]
             device.score(places, chunk.starts, samples, chunk, most, table.counts, table.rows, sums)
         return device.get(sums)

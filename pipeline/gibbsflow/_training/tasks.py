@@ -101,7 +101,7 @@ def save(trainer: Trainer, folder: UPath) -> tuple[Priors, list[AssignmentsFile]
     shard = trainer.shard
     has_pending = shard.recipe.lag and trainer.share.rank == 0
     with ThreadPoolExecutor(1) as beside:
-        writing = beside.submit(write_pending, folder, shard.pending()) if has_pending else None
+        writing = beside.submit(lambda: write_pending(folder, shard.pending())) if has_pending else None
         files = save_assignments(shard.documents, folder, trainer.share.threads)
         if writing:
             writing.result()
