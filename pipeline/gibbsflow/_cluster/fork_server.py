@@ -4,22 +4,25 @@ A program has only one such server, which keeps the environment that it started 
 uses it, and Python callers' workers are spawned. This module is quick to import, and needs no Dask.
 """
 
+import atexit
 import os
 import signal
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from multiprocessing import forkserver, resource_tracker
+
+import psutil
 
 from gibbsflow_kernels.caching import provide_cupy_cache
 
-_ENVIRONMENT = {
+_DEFAULTS = {
     # A nanny sets these too, but too late for libraries that have been loaded.
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    # Neither does the server take a file of the working folder for a module, nor does it repeat warnings.
-    "PYTHONSAFEPATH": "1",
+    # The client shows those of the imports.
     "PYTHONWARNINGS": "ignore",
 }
 
@@ -37,14 +40,34 @@ def start_fork_server(modules: Sequence[str], for_gpus: bool) -> None:
     if for_gpus:
         provide_cupy_cache()
     forkserver.set_forkserver_preload([*modules, *(["dask_cuda"] if for_gpus else [])])
-    added = _ENVIRONMENT.keys() - os.environ.keys()
-    os.environ.update({name: _ENVIRONMENT[name] for name in added})
-    # It cannot start if the temporary folder's path is too long for a socket.
-    with ThreadPoolExecutor(1, initializer=shield_children) as pool, suppress(OSError):
-        pool.submit(forkserver.ensure_running).result()
-        _method = "forkserver"
-    for name in added:
-        del os.environ[name]
+    with ThreadPoolExecutor(1, initializer=shield_children) as pool, _servers_environment():
+        others = pool.submit(psutil.Process().children).result()
+        if pool.submit(forkserver.ensure_running).exception():
+            return  # The temporary folder's path may be too long for a socket.
+    _method = "forkserver"
+    for server in set(psutil.Process().children()).difference(others):
+        atexit.register(_stop, server)
+
+
+@contextmanager
+def _servers_environment() -> Iterator[None]:
+    before = dict(os.environ)
+    # The server must find the modules that its client does, and take no file of the working folder for one.
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
+    os.environ.update(_DEFAULTS | before | paths)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _stop(server: psutil.Process) -> None:
+    """Left alone, it would keep the command's output open until it had finished importing."""
+    with suppress(psutil.NoSuchProcess):
+        server.kill()
+        server.wait()
 
 
 def shield_children() -> None:
