@@ -4,13 +4,18 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
+from distributed import get_worker
 from forked import assert_gone, command, eventually
 
 import gibbsflow as gf
+from gibbsflow._cluster import more_processes
+from gibbsflow._cluster.partitions import map_partitions
+from gibbsflow._preparing import prepare
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and process groups")
 
@@ -81,6 +86,29 @@ def test_the_commands_workers_outlast_a_signal_to_all_its_processes(corpus, tmp_
         assert_gone(children)
     assert (parents != {job.pid}) == (temporary == "short"), "A server forks the workers if it can listen."
     assert "Saved a checkpoint" in err and "Going back" not in err and "Traceback" not in err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_processes_join_a_run_only_while_it_prepares(documents, client, monkeypatch, is_sound):
+    expected = gf.run(documents, documents.with_name("expected"), topics=3, iterations=5, client=client)
+    monkeypatch.setattr(more_processes, "CPU_COUNT", 12)
+    monkeypatch.setattr(prepare, "_PROCESSES_FROM", 1)
+    build, workers = prepare._build, set()
+
+    def build_and_watch(connected, *arguments):
+        workers.update(map_partitions(connected, lambda: (get_worker().name, os.getpid()), [()] * 40))
+        if not is_sound:
+            raise gf.InputError("Bad input.")
+        return build(connected, *arguments)
+
+    monkeypatch.setattr(prepare, "_build", build_and_watch)
+    with nullcontext() if is_sound else pytest.raises(gf.InputError, match="Bad input"):
+        model = gf.run(documents, documents.with_name("out"), topics=3, iterations=5, device="cpu")
+        assert model.document_topics.equals(expected.document_topics)
+        assert len(model._stored.manifest.hardware.workers) == 1
+    assert {name for name, _ in workers} == {"preparing-0", "preparing-1", "preparing-2"}
+    assert not any(psutil.pid_exists(process) for _, process in workers)
 
 
 def test_workers_die_with_a_killed_client(start, corpus, tmp_path):

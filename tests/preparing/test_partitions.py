@@ -10,7 +10,6 @@ import pytest
 
 import gibbsflow as gf
 from gibbsflow import _readers
-from gibbsflow._cluster import local
 from gibbsflow._preparing import prepare
 from gibbsflow._readers import csv_ranges, packing
 from gibbsflow._settings.reading import Reading
@@ -168,14 +167,13 @@ def test_a_large_dataset_has_larger_partitions(tmp_path, partition_size, monkeyp
     assert read(tmp_path) == texts
 
 
-def test_only_large_local_files_are_worth_processes(tmp_path, partition_size, monkeypatch):
-    def workers(source, output=tmp_path / "corpus", **settings):
-        return prepare.plan(source, output, settings)._machine().workers
+def test_only_large_local_files_are_worth_processes(tmp_path, partition_size):
+    def suits(source, output=tmp_path / "corpus", **settings):
+        return prepare.plan(source, output, settings)._suits_processes()
 
     texts, path = ["some words"] * 1000, tmp_path / "texts.txt"
     path.write_text("\n".join(texts))
-    monkeypatch.setattr(local, "CPU_COUNT", 16)
-    assert workers(path) is None
+    assert not suits(path)
     partition_size(100)
-    assert (workers(path), workers(path, workers=2)) == (4, 2)
-    assert workers(texts) is workers(path, "memory://corpus") is workers(path, tokenizer=str.split) is None
+    assert suits(path)
+    assert not (suits(texts) or suits(path, "memory://corpus") or suits(path, tokenizer=str.split))

@@ -5,6 +5,7 @@ imports heavy things inside that function, takes settings by `options.settings`,
 """
 
 import gc
+import os
 import sys
 from difflib import get_close_matches
 from importlib import import_module
@@ -36,6 +37,8 @@ COMMANDS = {
 
 _OBJECTS_PER_COLLECTION = 20_000
 """At Python's usual 700, the garbage collector spends a third of a second on the modules as they load."""
+_PURGE_MILLISECONDS = "2000"
+"""Arrow's allocator keeps freed memory so long. Otherwise the system would clear it anew for each task."""
 
 
 def _json_option() -> click.Option:
@@ -95,6 +98,7 @@ def main(arguments: list[str] | None = None) -> int:
     is_our_process = arguments is None
     if is_our_process:
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        os.environ.setdefault("MIMALLOC_PURGE_DELAY", _PURGE_MILLISECONDS)
     given = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     # Looked for here, so that even a mistake in the other arguments is reported as JSON.
     status = exit_status(

@@ -6,7 +6,13 @@ from typing import Any
 
 import click
 
-_MODULES = ["distributed", "pandas", "gibbsflow._training.team", "gibbsflow._inference.infer"]
+_MODULES = [
+    "distributed",
+    "pandas",
+    "gibbsflow._training.team",
+    "gibbsflow._inference.infer",
+    "gibbsflow._preparing.prepare",
+]
 """Arrow imports pandas when it first meets a NumPy array, and every task waits for that."""
 
 

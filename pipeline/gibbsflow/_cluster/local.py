@@ -1,6 +1,5 @@
 """A cluster on this machine that listens on loopback only and lasts for one block."""
 
-import multiprocessing
 import os
 import socket
 import threading
@@ -10,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
+from weakref import WeakSet
 
 import dask
 from dask.system import CPU_COUNT
@@ -29,18 +29,19 @@ LOOPBACK = "127.0.0.1"
 _WORKERS_PER_CORE, _WORKERS_ANYWHERE = 4, 16
 """The larger of these limits the workers on one machine. Each is a process of about 300 MB."""
 
-_THREADS_PER_GIL = 4
-"""So many threads that prepare text seldom wait for each other. Sixteen keep only nine cores busy."""
-
 _CONFIG = {
     # The profiler takes the GIL a hundred times a second, and can deadlock Python before 3.11.12
     # (python/cpython#106883). A scheduler, a nanny or a worker reads this once, as it is made.
     "distributed.worker.profile.enabled": False,
+    # Tasks for named workers are dealt out in advance, and only stealing evens out their ends.
+    "distributed.scheduler.work-stealing-interval": "100ms",
     # With this set, every large array is mapped and faulted in afresh.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
 _one_at_a_time = threading.Lock()
 """Dask's configuration and the dashboard's port are the whole process's, so clusters take turns to start."""
+adjustable_clusters: WeakSet[LocalCluster] = WeakSet()
+"""Our clusters whose number of workers the user left to us."""
 
 
 class _ImpatientWorker(Worker):
@@ -54,11 +55,9 @@ class _ImpatientWorker(Worker):
 def local_cluster(machine: Machine) -> Iterator[LocalCluster]:
     """Start workers for this machine's GPUs or, failing that, for its cores."""
     start = _choose_cluster(machine)
-    config = _CONFIG | {"distributed.worker.multiprocessing-method": start_method()}
     with ExitStack() as stack:
         stack.enter_context(_environment_restored())
-        # On a thread, where Ctrl-C cannot cut it short and leave workers that nobody stops.
-        with _one_at_a_time, dask.config.set(config), ThreadPoolExecutor(1) as pool:
+        with starting_workers() as pool:
             starting = pool.submit(start, **_shared_options())
             stack.callback(_close, starting)
         try:
@@ -66,14 +65,17 @@ def local_cluster(machine: Machine) -> Iterator[LocalCluster]:
         except Exception as error:
             raise RunError(f"The local Dask cluster did not start: {error.__cause__ or error}") from error
         cluster.scheduler.http_application.add_application(DashboardOnDemand(cluster.scheduler))
+        if machine.workers is None:
+            adjustable_clusters.add(cluster)
         yield cluster
 
 
-def workers_against_the_gil() -> int | None:
-    """How many processes keep every core busy with preparing text, or None if this one's threads will do."""
-    if CPU_COUNT < 3 * _THREADS_PER_GIL or multiprocessing.current_process().daemon:  # A daemon cannot spawn.
-        return None
-    return CPU_COUNT // _THREADS_PER_GIL
+@contextmanager
+def starting_workers() -> Iterator[ThreadPoolExecutor]:
+    """Workers start on a thread, where Ctrl-C cannot cut that short and leave some that nobody stops."""
+    config = _CONFIG | {"distributed.worker.multiprocessing-method": start_method()}
+    with _one_at_a_time, dask.config.set(config), ThreadPoolExecutor(1) as pool:
+        yield pool
 
 
 def _choose_cluster(machine: Machine) -> Callable[..., LocalCluster]:
@@ -109,12 +111,18 @@ def _check_workers(wanted: int) -> None:
 
 
 def _shared_options() -> dict[str, Any]:
+    dashboard = {
+        "dashboard_address": f"{LOOPBACK}:{_dashboard_port()}",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    return worker_options() | dashboard
+
+
+def worker_options() -> dict[str, Any]:
     return {
         "host": LOOPBACK,
         "protocol": "tcp",
         "security": Security(require_encryption=False),  # Dask's TLS settings are for joined clusters.
-        "dashboard_address": f"{LOOPBACK}:{_dashboard_port()}",
-        "scheduler_kwargs": {"dashboard": False},
         "silence_logs": False,  # `dask_silenced` does this without changing the level of any handler.
         # Training state lives outside task results. Dask cannot spill it, and would pause or kill for it.
         "memory_limit": 0,

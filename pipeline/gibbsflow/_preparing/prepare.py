@@ -3,6 +3,7 @@
 import logging
 import uuid
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from distributed import Client
 from upath import UPath
 
-from gibbsflow._cluster.local import workers_against_the_gil
+from gibbsflow._cluster.more_processes import on_enough_processes
 from gibbsflow._cluster.partitions import map_partitions, run_one
 from gibbsflow._errors import InputError
 from gibbsflow._locations import Location, locate
@@ -93,25 +94,23 @@ class PreparePlan:
             return StoredCorpus.open(self.output)
         first_file = (self.input.files or [])[:1]
         announcer = Announcer.of_stage(self.output, PREPARING)
-        result = publish_from_cluster(self.output, "corpus", self._machine(), client, announcer, first_file)
+        # Only --embed has a use for a GPU's process.
+        machine = self.machine if self.embedder else self.machine.model_copy(update={"device": "cpu"})
+        result = publish_from_cluster(self.output, "corpus", machine, client, announcer, first_file)
         with result as (folder, connected), noting_warnings() as later_warnings:
-            manifest = _build(connected, self, folder)
+            with on_enough_processes(connected) if self._suits_processes() else nullcontext():
+                manifest = _build(connected, self, folder)
             warnings = list(dict.fromkeys(self.warnings + later_warnings))
             manifest.model_copy(update={"warnings": warnings}).write(folder)
         return StoredCorpus.open(self.output)
 
-    def _machine(self) -> Machine:
-        """What to start, if no cluster is given. Only --embed has a use for a GPU's process."""
-        if self.embedder:
-            return self.machine
+    def _suits_processes(self) -> bool:
+        """Another process may lack a GPU, a function's module, or the credentials of a store."""
         files = self.input.files
-        # Another process may lack a function's module, or the credentials of a store.
-        is_portable = (
-            files and not self.treatment.function and not any(p.protocol for p in (*files, self.output))
-        )
-        is_large = len(self.input.source.partitions) >= _PROCESSES_FROM
-        workers = self.machine.workers or (workers_against_the_gil() if is_large and is_portable else None)
-        return self.machine.model_copy(update={"device": "cpu", "workers": workers})
+        if not files or self.embedder or self.treatment.function:
+            return False
+        is_local = not any(path.protocol for path in (*files, self.output))
+        return is_local and len(self.input.source.partitions) >= _PROCESSES_FROM
 
 
 def plan(source: Any, output: Location, settings: Mapping[str, Any]) -> PreparePlan:
