@@ -20,6 +20,7 @@ from gibbsflow._preparing.column_types import conform
 from gibbsflow._preparing.passage_texts import joined_texts, passage_texts
 from gibbsflow._preparing.spill import Spill, load_record_batch, save_table, spill
 from gibbsflow._preparing.treatment import Treatment
+from gibbsflow._readers.columns import ColumnError
 from gibbsflow._readers.limits import MAX_DOCUMENT_TOKENS, check_limit
 from gibbsflow._settings.arrangement import Arrangement
 from gibbsflow_kernels.layout import offsets as offsets_of
@@ -33,7 +34,7 @@ Step = Callable[[TokenBatch, int], TokenBatch]
 def check_added_columns(arrangement: Arrangement, keep: tuple[str, ...]) -> None:
     for name, added in (("members", arrangement.group > 1), ("passage", arrangement.passage_length)):
         if added and name in keep:
-            raise InputError(f"Cannot keep a column named {name!r} (--keep-column): these settings add one.")
+            raise ColumnError("Cannot keep a column named", name, advice="These settings add one.")
 
 
 def arrange(

@@ -25,6 +25,8 @@ PART_TOKENS = 4_000_000
 PART_DOCUMENTS = 500_000
 PART_VECTOR_BYTES = 64 * 2**20  # Vectors are far larger than the words of a short text.
 GROUP_TOKENS = 500_000  # A row group is the least that indexing a corpus reads.
+_PACKED = {"words.list.element": "DELTA_BINARY_PACKED"}
+"""It is quicker to write and read than plain ids, and more programs read it than BYTE_STREAM_SPLIT."""
 
 
 class SpillGroup(NamedTuple):
@@ -100,9 +102,14 @@ def write_parts(
         row_groups = tokens // GROUP_TOKENS + 1
         rows = math.ceil(len(part) / row_groups)
         write = partial(write_table, row_group_size=rows, write_page_checksum=True)
-        # Word ids are left plain: with zstd that is smaller than a dictionary, and about as quick to decode.
         documents = part.select(["id", "words", *kept])
-        write(folder / "documents" / name, documents, use_dictionary=kept, write_statistics=["id", *kept])
+        write(
+            folder / "documents" / name,
+            documents,
+            use_dictionary=kept,
+            write_statistics=["id", *kept],
+            column_encoding=_PACKED,
+        )
         if EXCERPT in table.column_names:
             excerpts = pa.table({"excerpt": part[EXCERPT]})
             write(folder / "excerpts" / name, excerpts, use_dictionary=False, write_statistics=False)
