@@ -77,7 +77,8 @@ class Checkout:
         git = ["git", "-C", root, "describe", "--always", "--dirty"]
         self.name = subprocess.run(git, capture_output=True, text=True).stdout.strip() or root.name
         self.folder = folder
-        sources = os.pathsep.join([str(root / "pipeline"), str(root / "kernels")])
+        places = str(root / "pipeline"), str(root / "kernels"), os.environ.get("PYTHONPATH")
+        sources = os.pathsep.join(filter(None, places))
         self._environment = os.environ | {"PYTHONPATH": sources, "PYTHONDONTWRITEBYTECODE": ""}
 
     def time(self, *arguments: object) -> Figures:

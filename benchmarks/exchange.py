@@ -51,8 +51,9 @@ def make_shard(passages: Any, copies: int, ranks: int, sweeps: int) -> Shard:
     once = Piece.of(recipe, 0, lengths, words)
     pieces = [(once._replace(first=copy * len(lengths)), len(words)) for copy in range(copies)]
     documents = Documents(recipe, open_device("gpu", 1), in_slabs(pieces, 1 << 27), float("inf"))
-    documents.randomise()
-    return Shard(recipe, documents, whole * once.word_counts, first_priors(training))
+    priors = first_priors(training)
+    documents.randomise(priors.link(documents.device))
+    return Shard(recipe, documents, ranks * documents.word_counts, priors)
 
 
 class OtherRanks:

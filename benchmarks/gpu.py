@@ -180,26 +180,37 @@ def billions(bench: Bench) -> None:
 
 def streamed(bench: Bench) -> None:
     """300 M tokens, most of which a cap leaves in host memory, beside the time that the bus needs."""
-    import cupy
-    import cupyx
-
     corpus, sweeps = repeat(bench.once, 15), min(bench.sweeps, 50)
     resident = bench.train(corpus, 1024, iterations=sweeps)[1]
     with mock.patch.object(capacity.logger, "info") as told:
         figures = bench.train(corpus, 1024, iterations=sweeps, gpu_memory="1.6GB")[1]
     share = next(call.args[1] for call in told.call_args_list if "Streaming" in call.args[0]) / 100
 
-    source, target = cupyx.zeros_pinned(1 << 30, np.uint8), cupy.empty(1 << 30, np.uint8)
-    bytes_a_second = source.nbytes / min(
-        timeit.repeat(lambda: (target.set(source), cupy.cuda.Device().synchronize()), number=1)
-    )
     bench.record.add(
         "streamed",
         share=share,
         seconds=figures["training_seconds"],
         resident_seconds=resident["training_seconds"],
-        bus_seconds=6 * share * figures["tokens"] * sweeps / bytes_a_second,
+        bus_seconds=share * figures["tokens"] * sweeps * bus_seconds(6, 2),
+        bus_seconds_inwards=share * figures["tokens"] * sweeps * bus_seconds(6, 0),
+        gpu_bytes=figures["gpu_bytes"],
     )
+
+
+def bus_seconds(inwards: int, outwards: int) -> float:
+    """The least that a token takes, if so many of its bytes go to the GPU while so many come back."""
+    import cupy
+    import cupyx
+
+    def copy() -> None:
+        arriving.set(sent, streams[0])
+        leaving.get(streams[1], out=received, blocking=False)
+        cupy.cuda.Device().synchronize()
+
+    tokens, streams = 1 << 27, [cupy.cuda.Stream(), cupy.cuda.Stream()]
+    sent, received = (cupyx.zeros_pinned(size * tokens + 1, np.uint8) for size in (inwards, outwards))
+    arriving, leaving = cupy.asarray(sent), cupy.asarray(received)
+    return min(timeit.repeat(copy, number=1)) / tokens
 
 
 def sharing(bench: Bench) -> None:
