@@ -41,7 +41,9 @@ class Batch:
         """The chunks are slices of arrays for the whole batch, as every copy to a GPU has a fixed cost."""
         device, order = self.device, np.concatenate([np.empty(0, np.int64), *self.members])
         places = offsets(self.lengths[order])
-        all_words, all_topics = device.zeros(places[-1], np.int32), device.zeros(places[-1], np.uint16)
+        # As one block, they cannot settle in the hole that the last batch's copy left in a GPU's memory pool.
+        block = device.zeros(3 * places[-1], np.uint16)
+        all_words, all_topics = block[: 2 * places[-1]].view(np.int32), block[2 * places[-1] :]
         device.copy_runs(self.lengths[order], device.join(words), self.starts[order], all_words, places)
         all_numbers, all_features = device.put(numbers[order].astype(np.int64)), device.put(features[order])
         cuts = offsets(np.array([len(members) for members in self.members]))

@@ -45,7 +45,7 @@ def compiler_log(nvrtc, file, names, architecture):
 )
 def test_kernels_compile_without_warnings(nvrtc, file, architecture):
     shapes = [(20, 4), (1024, 32), (10_000, 1024)] if file == "sample.cu" else []
-    names = [launch_shape(size, width, False, H100).name for size, width in shapes]
+    names = [launch_shape(size, width, size == 20, H100).name for size, width in shapes]
     names += [launch_shape(128, width, False, H100, own_alpha=True).name for width in (4, 256) if names]
     status, log = compiler_log(nvrtc, file, names, architecture)
     assert not status and not log, log

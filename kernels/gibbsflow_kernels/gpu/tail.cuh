@@ -118,7 +118,7 @@ __device__ __forceinline__ int run_trials(
         const u32 rank = __popc(waiting & lanes_below()), helped = lane_id() * reciprocal >> 16;
         if (outcome == REJECTED) roster[rank] = lane_id();
         __syncwarp();  // the roster is whole; the next ballot ends its use
-        // A spare lane reads past the roster's end, and works for some token to no effect.
+        // A spare lane finds a stale entry. Any value names some lane's token, and nobody looks at the result.
         const int owner = roster[helped];
         const u32 number = done + (lane_id() - helped * lanes) * TRIES;
         const Token theirs = from_lane(token, owner);

@@ -25,8 +25,8 @@ from gibbsflow_kernels.layout import SOFTMAX, Cells, no_features, offsets
 from gibbsflow_kernels.table import Table
 
 _PIECE_TOKENS = 1 << 24
-_PIECES_ON_A_DEVICE = 4
-"""One is being sampled, and the others copied in, which takes the host longer."""
+_PIECES_AHEAD = 3
+"""So many are copied to the device while one is sampled, as copying takes the host longer."""
 BYTES_PER_TOKEN = 56
 """Device memory that a token takes while its mixture is worked out, mostly for the kept samples."""
 
@@ -53,12 +53,13 @@ class Scorer:
         names: Sequence[str | None],
         source: Source | None = None,
         network: LazyNetwork | None = None,
+        has_spare_room: bool = True,
     ) -> None:
         self.table, self.source, self._network = table, source, network
         self._names = pa.array(names, pa.string()) if any(names) else None
-        # One piece keeps the whole device busy, so a second at once would only take more memory.
+        # One piece keeps the whole device busy, so sampling a second at once would only take more memory.
         self.device_lock = threading.Lock()
-        self._places = threading.Semaphore(_PIECES_ON_A_DEVICE)
+        self._places = threading.Semaphore(1 + _PIECES_AHEAD * has_spare_room)
 
     @classmethod
     def of(cls, model: StoredModel, device: str, threads: int | None = None) -> "Scorer":

@@ -22,6 +22,8 @@ MOST_TOKENS_OF_A_WORD = MAX_WORD_COUNT // 2
 
 _SLAB_TOKENS = {"cpu": 1 << 24, "gpu": 1 << 27}
 _SLABS_IN_TRANSIT = 4
+_SPARE_ROOM = 8
+"""In units of what one part's mixtures need. It holds a group of four, and three groups that wait."""
 _USABLE = 0.9
 """Of a GPU's memory. The rest is for changes in transit and for fragments."""
 
@@ -44,6 +46,8 @@ class Share(NamedTuple):
     """Tokens that are loaded, parked or saved together."""
     resident_bytes: float
     """Documents beyond this stay in pinned host memory, and are streamed through the GPU."""
+    has_spare_room: bool = True
+    """Whether the mixtures of several parts may be worked out together, while others wait on the device."""
 
 
 class _Needs(NamedTuple):
@@ -163,4 +167,6 @@ def _share(pool: WorkerPool, rank: int, recipe: Recipe, needs: _Needs, cap: int 
         if rank == 0:
             streamed = 100 - 100 * resident / own_bytes
             logger.info("Streaming %.0f%% of the documents from host memory.", streamed)
-    return Share(rank, ranks, "gpu", max(worker.threads, 4), slab, resident)
+    return Share(
+        rank, ranks, "gpu", max(worker.threads, 4), slab, resident, room >= _SPARE_ROOM * needs.mixtures
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 from scipy.sparse import coo_array
 
-from gibbsflow._priors.source import Features, joined
+from gibbsflow._priors.source import Features, Sample, joined
 from gibbsflow._priors.stored import for_new_documents
 from gibbsflow._steering.seeds import follow_seeds
 from gibbsflow._store.corpus import emptied
@@ -21,8 +21,6 @@ _SCORED_TOKENS = 500_000
 """Held-out perplexity is measured on about so many of the held-out tokens, at most."""
 
 Item = TypeVar("Item")
-Chosen = list[tuple[Chunk, np.ndarray]]
-"""Some documents: each chunk that has any, and their places in it."""
 
 
 class Piece(NamedTuple):
@@ -123,7 +121,7 @@ class Documents:
         ]
         return sorted(found, key=lambda chunk: (-max(chunk.width, 32), -len(chunk.words)))
 
-    def sampled(self, fraction: float, salt: int) -> Chosen:
+    def sampled(self, fraction: float, salt: int) -> Sample:
         """A random fraction of the documents."""
         chosen = []
         for first, batch in self.slabs:

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gibbsflow._priors.source import LearnedSource, column_sums
-from gibbsflow._training.documents import Chosen, Documents
+from gibbsflow._priors.source import LearnedSource, Sample, column_sums
+from gibbsflow._training.documents import Documents
 from gibbsflow._training.recipe import Recipe
 from gibbsflow_kernels.device import Device
 from gibbsflow_kernels.layout import LABELS, MAX_WORD_COUNT, Link
@@ -38,13 +38,13 @@ def histogram(counts: np.ndarray) -> np.ndarray:
     return np.bincount(np.searchsorted(_MIDDLES, counts))[None]
 
 
-def choose_sample(recipe: Recipe, documents: Documents, iteration: int) -> Chosen:
+def choose_sample(recipe: Recipe, documents: Documents, iteration: int) -> Sample:
     """The documents that the priors learn from after an iteration. They are other ones each time."""
     tokens = recipe.source.sampled_tokens if isinstance(recipe.source, LearnedSource) else _SAMPLED_TOKENS
     return documents.sampled(recipe.fraction_with(max(tokens, 1000 * recipe.topics)), iteration)
 
 
-def gather_evidence(recipe: Recipe, device: Device, chosen: Chosen, link: Link) -> np.ndarray:
+def gather_evidence(recipe: Recipe, device: Device, chosen: Sample, link: Link) -> np.ndarray:
     """What the chosen documents say about their priors. Its shape is the same on every worker.
 
     For a common alpha, that is a histogram of n_dk for each topic, and a last one of lengths.

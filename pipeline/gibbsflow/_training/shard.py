@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gibbsflow._training.documents import Chosen, Documents
+from gibbsflow._priors.source import Sample
+from gibbsflow._training.documents import Documents
 from gibbsflow._training.learning import choose_sample, gather_evidence, learn
 from gibbsflow._training.recipe import Recipe, word_totals
 from gibbsflow_kernels.layout import Cells, Changes, sweep_key
@@ -108,7 +109,7 @@ class Shard:
         self.table.build(self.priors)
         return self.table
 
-    def _sample_after(self, iteration: int) -> Chosen:
+    def _sample_after(self, iteration: int) -> Sample:
         """The documents that the priors learn from. The next are chosen meanwhile, or a GPU would wait."""
         chosen = self._choose(iteration)
         self._choose(iteration + self.recipe.learn_every)

@@ -109,7 +109,8 @@ def save(trainer: Trainer, folder: UPath) -> tuple[Priors, list[AssignmentsFile]
 
 
 def finish(trainer: Trainer, names: list[str | None]) -> Scorer:
-    return Scorer(trainer.shard.finish(), names, trainer.shard.recipe.source)
+    shard = trainer.shard
+    return Scorer(shard.finish(), names, shard.recipe.source, has_spare_room=trainer.share.has_spare_room)
 
 
 def write_mixtures(scorer: Scorer, parts: Sequence[Part], folder: UPath, held_out: float, seed: int) -> None:

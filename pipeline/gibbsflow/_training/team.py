@@ -134,7 +134,7 @@ class Team:
         graph.add_each(tasks.finish, _TRAINER, job.names, keep=_SCORER)
         arguments = _SCORER, folder, job.corpus.path, priors, job.names, job.origin
         written = [graph.add(0, write_topics, *arguments, in_turn=False)]
-        may_join = not job.recipe.source and all(math.isinf(share.resident_bytes) for share in self._shares)
+        may_join = not job.recipe.source and all(share.has_spare_room for share in self._shares)
         for number, parts in enumerate(in_groups(job.unpublished, len(self.workers), may_join), 1):
             rank = number % len(self.workers)
             call = _SCORER, parts, folder, job.recipe.held_out, job.recipe.seed
