@@ -143,7 +143,7 @@ def drop_by_language(
     """
     detector = _detector_among(tuple(codes))
     starts = pc.utf8_slice_codeunits(texts, 0, _JUDGED_CHARACTERS).fill_null("").to_pylist()
-    own = np.array([codes.index(detector.classify(start)[0]) for start in starts])
+    own = np.array([codes.index(detector.classify(start)[0]) for start in starts], np.int64)
     lengths = np.diff(batch.offsets)
     owners = np.repeat(np.arange(len(batch)), lengths)
     on_own_list = listed[own[owners], batch.tokens]

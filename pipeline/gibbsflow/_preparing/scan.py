@@ -14,9 +14,8 @@ def raw_bytes(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     if text.type not in _OFFSET_TYPES:
         text = text.cast(pa.large_string())
     _, bounds_buffer, data_buffer = text.buffers()
-    bounds = np.frombuffer(bounds_buffer, _OFFSET_TYPES[text.type], text.offset + len(text) + 1)[
-        text.offset :
-    ]
+    bounds = np.frombuffer(bounds_buffer, _OFFSET_TYPES[text.type], text.offset + len(text) + 1)
+    bounds = bounds[text.offset :]
     data = np.frombuffer(data_buffer or b"", np.uint8)[bounds[0] : bounds[-1]]
     data.flags.writeable = False  # Numba would compile a second version for a writeable array.
     return data, np.subtract(bounds, bounds[0], dtype=np.int64)
