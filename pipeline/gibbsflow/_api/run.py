@@ -40,6 +40,7 @@ from gibbsflow._steering.codebook import with_codebook
 from gibbsflow._steering.naming import Naming
 from gibbsflow._store.corpus import StoredCorpus
 from gibbsflow._store.lock import lock
+from gibbsflow._store.manifests import check_recordable
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.news import news_of
 from gibbsflow._store.publish import check_output, clear_up, publish_file
@@ -83,6 +84,7 @@ def run_job(
 ) -> Model:
     """A job that is `written_out`, as in a file, has all its settings: one that it lacks was taken out."""
     check_folder(folder)
+    check_recordable(folder)
     earlier = belonging(inherited(folder / "report.html", settings, None), Reporting)
     check(earlier | settings, *JOB_GROUPS)
     settings = with_codebook(settings)

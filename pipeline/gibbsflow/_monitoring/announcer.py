@@ -9,6 +9,7 @@ from typing import Any
 from distributed import Client
 from upath import UPath
 
+from gibbsflow._locations import as_text
 from gibbsflow._monitoring.board import Board
 from gibbsflow._monitoring.runs import EVENTS, FAILED, FINISHED, STOPPED
 
@@ -18,7 +19,7 @@ class Announcer:
         """`status` is the job's first. Only a job that trains has `iterations`."""
         self._facts: dict[str, Any] = {
             "id": uuid.uuid4().hex,
-            "output": str(output),
+            "output": as_text(output),
             "iterations": iterations,
         }
         self._first_status = status

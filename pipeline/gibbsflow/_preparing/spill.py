@@ -1,5 +1,6 @@
 """Batches on disk between stages, so that no process holds the corpus. They are deleted at the end."""
 
+import os
 import uuid
 from typing import Any, NamedTuple
 
@@ -66,4 +67,4 @@ def load_record_batch(path: UPath, index: int) -> pa.RecordBatch:
 
 def _opened(path: UPath, mode: str) -> Any:
     """Arrow takes the GIL for each read or write of a Python file, and for none of its own."""
-    return path.fs.open(path.path, mode) if path.protocol else pa.OSFile(path.path, mode)
+    return path.fs.open(path.path, mode) if path.protocol else pa.OSFile(os.fsencode(path.path), mode)

@@ -1,5 +1,6 @@
 """Parquet files, a few row groups to a partition."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ def read_files(paths: list[UPath], choose: Callable[[UPath, pq.ParquetFile], Col
 @contextmanager
 def _opened(path: UPath, place: str = "") -> Iterator[pq.ParquetFile]:
     try:
-        with open_stored(path) if path.protocol else pa.OSFile(path.path) as file:
+        with open_stored(path) if path.protocol else pa.OSFile(os.fsencode(path.path)) as file:
             yield pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
     except (OSError, pa.ArrowException, UnicodeError) as error:
         raise_if_outage(error, path)

@@ -11,7 +11,7 @@ from gibbsflow._store.files import read_table, write_table
 FILE = "inputs.parquet"
 _SCHEMA = pa.schema(
     {
-        "path": pa.string(),
+        "path": pa.binary(),  # A file's name need not be UTF-8.
         "size": pa.int64(),
         "stamp": pa.string(),
         "digest": pa.string(),
@@ -31,8 +31,10 @@ class InputFile(NamedTuple):
 
 
 def write_inputs(corpus: UPath, files: Sequence[InputFile]) -> None:
-    write_table(corpus / FILE, pa.Table.from_pylist([file._asdict() for file in files], _SCHEMA))
+    rows = [file._asdict() | {"path": file.path.encode(errors="surrogateescape")} for file in files]
+    write_table(corpus / FILE, pa.Table.from_pylist(rows, _SCHEMA))
 
 
 def read_inputs(corpus: UPath) -> list[InputFile]:
-    return [InputFile(**row) for row in read_table(corpus / FILE, _SCHEMA.names).to_pylist()]
+    rows = read_table(corpus / FILE, _SCHEMA.names).cast(_SCHEMA).to_pylist()
+    return [InputFile(**row | {"path": row["path"].decode(errors="surrogateescape")}) for row in rows]

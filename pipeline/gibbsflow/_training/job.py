@@ -28,7 +28,7 @@ from gibbsflow._steering.seeds import (
     with_chosen,
 )
 from gibbsflow._store.corpus import Part, StoredCorpus
-from gibbsflow._store.manifests import Edits, StoredEmbeddings
+from gibbsflow._store.manifests import Edits, StoredEmbeddings, check_recordable
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import check_output, is_whole
 from gibbsflow._training import checkpoint
@@ -143,6 +143,7 @@ def plan(
 def _ready_to_sample(job: Job, earlier: StoredModel | None, labels: Labels | None) -> Job:
     """The checks and the reading that a model which is up to date is spared."""
     corpus, training = job.corpus, job.training
+    check_recordable(corpus.path, *training.model_dump().values())
     check_output(job.output, "model")
     check_output(checkpoint.folder_for(job.output), "checkpoint")
     check_counts(corpus)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from upath import UPath
 
 from gibbsflow._errors import InputError
+from gibbsflow._locations import as_text
 from gibbsflow._outages import reporting_outages
 
 FORMAT_VERSION = 2
@@ -84,6 +85,16 @@ def list_files(folder: UPath, kind: str, files: list[str]) -> None:
     _write_json(folder, kind, _read_json(folder, kind) | {"files": files})
 
 
+def check_recordable(*values: object) -> None:
+    """A manifest is UTF-8, which the names of files need not be."""
+    for value in values:
+        if as_text(value) != str(value):
+            raise InputError(
+                f"The result must record {as_text(value).strip(' ,')}, which is not UTF-8 where it shows a "
+                "question mark. Rename that file or folder."
+            )
+
+
 def _read_json(folder: UPath, kind: str) -> dict[str, Any]:
     path = folder / f"{kind}.json"
     try:
@@ -108,6 +119,7 @@ def _read_json(folder: UPath, kind: str) -> dict[str, Any]:
 
 def _write_json(folder: UPath, kind: str, fields: dict[str, Any]) -> None:
     text = json.dumps(fields, indent=1, ensure_ascii=False)
+    check_recordable(*text.split("\n"))
     (folder / f"{kind}.json").write_text(text + "\n", encoding="utf-8")
 
 
