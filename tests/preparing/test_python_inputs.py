@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections import namedtuple
+from unittest import mock
 
 import dask.dataframe as dd
 import duckdb
@@ -9,12 +10,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset
 import pytest
 import scipy.sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 import gibbsflow as gf
+from gibbsflow._readers.lists import from_items
 
 TEXTS = ["cat dog", None, "fish \ud83d"]
 CLEAN = ["cat dog", None, "fish"]
@@ -142,6 +145,14 @@ def test_rows_of_a_table_are_not_taken_for_lists_of_tokens(given, position, make
     with pytest.raises(gf.InputError, match=rf"\[row\[{position}\] for row in rows\]"):
         make(given)
     assert words([row[position] for row in given]) == TOKENISED["words"]
+
+
+@pytest.mark.parametrize("given", [[["cat"] * 500], [["cat", "", None] * 9] * 2, [[], []], [[1, 2], [3, 4]]])
+def test_lists_of_one_length_are_told_from_rows_in_one_search(given):
+    """A service sends one document at a time, and each search compiles its pattern again."""
+    with mock.patch.object(pc, "match_substring_regex", wraps=pc.match_substring_regex) as search:
+        assert from_items(given)["text"].to_pylist() == given
+    assert search.call_count == 1
 
 
 def test_tokens_may_hold_spaces(make, caplog):

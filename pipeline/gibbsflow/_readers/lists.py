@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -96,15 +97,18 @@ def _check_not_rows(rows: list[Any]) -> None:
             "Taking each list as a document's word ids, though most of them are 0. "
             "If they are rows of counts, give numpy.array(rows)."
         )
-    for position, column in enumerate(zip(*(row[:_SAMPLE_ROWS] for row in rows), strict=True)):
-        texts = [mended(cell) for cell in column if isinstance(cell, str) and cell]
-        if texts and 2 * pc.match_substring_regex(pa.array(texts), _PROSE).true_count >= len(texts):
-            raise InputError(
-                f"The input looks like the rows of a table, with a whole text as item {position} of each, "
-                "and a list is read as one document's tokens. "
-                f"Give the texts: [row[{position}] for row in rows], "
-                'or with ids, {"id": ids, "text": texts}. If they are tokens, give {"tokens": rows}.'
-            )
+    is_text = np.array([isinstance(cell, str) and cell != "" for cell in cells], bool)
+    texts = pa.array(mended(list(compress(cells, is_text))), pa.string())
+    is_prose = np.zeros_like(is_text)
+    is_prose[is_text] = pc.match_substring_regex(texts, _PROSE)
+    prose, filled = (flags.reshape(len(rows), -1).sum(axis=0) for flags in (is_prose, is_text))
+    if len(positions := np.flatnonzero((prose > 0) & (2 * prose >= filled))):
+        raise InputError(
+            f"The input looks like the rows of a table, with a whole text as item {positions[0]} of each, "
+            "and a list is read as one document's tokens. "
+            f"Give the texts: [row[{positions[0]}] for row in rows], "
+            'or with ids, {"id": ids, "text": texts}. If they are tokens, give {"tokens": rows}.'
+        )
 
 
 def _documents(items: Any) -> pa.Array:
