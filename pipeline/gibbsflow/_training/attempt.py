@@ -93,18 +93,22 @@ class Attempt:
             self._signals.obey()
 
     def _write_state(self, folder: UPath) -> State:
+        return self._completed(folder, self._team.save(folder))
+
+    def _completed(self, folder: UPath, state: State) -> State:
+        """Add the client's files to those that the workers have saved."""
         self._history.write(folder)
-        state = self._team.save(folder)
         write_link(folder, state.priors)
         return state
 
     def _write_results(self, folder: UPath) -> tuple[State, str]:
         """The mixtures can take long. If they are cut short, the trained state becomes the checkpoint."""
         remove_assignments(folder)  # An attempt on other workers may have cut them differently.
-        final = self._write_state(folder)
+        final, written = self._team.finish(folder)
+        self._completed(folder, final)
         try:
             self._signals.obey()
-            counts = self._team.write_results(folder, final.priors)
+            counts = written()
             self._signals.defer()
         except (KeyboardInterrupt, Lost):
             checkpoint.save(self._job.output, self._job.identity, final.move)

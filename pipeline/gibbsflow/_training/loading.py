@@ -1,4 +1,4 @@
-"""A worker's share of the documents and their topics, from the store and back to it."""
+"""A worker's share of the documents and their topics, from the store onto its device."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,15 +7,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from upath import UPath
 
 from gibbsflow._inference.scorer import device_for
 from gibbsflow._steering.origin import Origin
 from gibbsflow._store.corpus import Part, read_part, read_part_words
-from gibbsflow._store.manifests import AssignmentsFile
-from gibbsflow._store.state import State, read_assignments, write_assignments
+from gibbsflow._store.state import State, read_assignments
 from gibbsflow._training.capacity import Share
-from gibbsflow._training.documents import Documents, Piece, Slab, in_slabs
+from gibbsflow._training.documents import Documents, Piece, in_slabs
 from gibbsflow._training.recipe import Recipe
 from gibbsflow_kernels.layout import LABELS, SOFTMAX, Cells, offsets
 from gibbsflow_kernels.priors import Priors
@@ -89,12 +87,3 @@ def _read_share(
             if earlier is not None:
                 yield list(earlier)
     yield list(reading or [])
-
-
-def save_assignments(documents: Documents, folder: UPath, threads: int) -> list[AssignmentsFile]:
-    def save(slab: Slab) -> list[AssignmentsFile]:
-        return write_assignments(folder, slab.first, slab.batch.lengths, slab.batch.topics(), writers)
-
-    # A slab leaves the device while the one before it is being written.
-    with ThreadPoolExecutor(threads) as writers, ThreadPoolExecutor(2) as pool:
-        return [file for files in pool.map(save, documents.slabs) for file in files]

@@ -1,5 +1,7 @@
 """A model's tables of words and topics, which one worker writes, and its manifest."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 from upath import UPath
@@ -15,19 +17,29 @@ from gibbsflow._store.manifests import CorpusOrigin, Hardware, ModelManifest, St
 from gibbsflow._store.state import State
 from gibbsflow._store.top_words import listed_words
 from gibbsflow._training.job import Job
+from gibbsflow._training.snapshot import Snapshot
 from gibbsflow._version import __version__
 from gibbsflow_kernels.priors import Priors
 
 
+@dataclass
+class Finished:
+    """All that one worker holds once it has trained."""
+
+    scorer: Scorer
+    priors: Priors
+    unsaved: Snapshot | None
+
+
 def write_topics(
-    scorer: Scorer,
+    finished: Finished,
     folder: UPath,
     corpus: UPath,
-    priors: Priors,
     names: list[str | None],
     origin: Origin | None,
 ) -> str:
     """Returns the digest of the counts."""
+    scorer, priors = finished.scorer, finished.priors
     cells, size = scorer.table.cells(), scorer.table.size
     copy_vocabulary(corpus, folder)
     digest = digest_of(write_cells(folder / "word_topic.parquet", cells))

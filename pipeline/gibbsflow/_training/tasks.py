@@ -1,7 +1,6 @@
 """What runs on the workers, named as it reads on the dashboard. `tree.py` has the tasks of Dask's tree."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +12,17 @@ from gibbsflow._inference.scorer import Scorer
 from gibbsflow._priors.labels import Labels
 from gibbsflow._priors.source import features_of
 from gibbsflow._store.corpus import Part, read_part
-from gibbsflow._store.manifests import AssignmentsFile
 from gibbsflow._store.mixtures import write_rows
-from gibbsflow._store.state import State, read_pending, write_pending
+from gibbsflow._store.state import State, read_pending
 from gibbsflow._training.capacity import Share
-from gibbsflow._training.loading import Loaded, save_assignments
+from gibbsflow._training.loading import Loaded
 from gibbsflow._training.loop import Exchange, alone, iterate
 from gibbsflow._training.monitor import Monitor, Report
 from gibbsflow._training.nccl_exchange import CollectiveExchange
 from gibbsflow._training.recipe import Recipe, held_out_in
+from gibbsflow._training.results import Finished
 from gibbsflow._training.shard import COUNTING, PENDING, Delta, Shard
+from gibbsflow._training.snapshot import Saved, Snapshot
 from gibbsflow_kernels.collective import Communicator
 from gibbsflow_kernels.priors import Priors
 
@@ -97,25 +97,29 @@ def _give_up_thread(trainer: Trainer) -> None:
         secede()
 
 
-def save(trainer: Trainer, folder: UPath) -> tuple[Priors, list[AssignmentsFile]]:
-    shard = trainer.shard
-    has_pending = shard.recipe.lag and trainer.share.rank == 0
-    with ThreadPoolExecutor(1) as beside:
-        writing = beside.submit(lambda: write_pending(folder, shard.pending())) if has_pending else None
-        files = save_assignments(shard.documents, folder, trainer.share.threads)
-        if writing:
-            writing.result()
-    return shard.priors, files
+def save(trainer: Trainer, folder: UPath) -> Saved:
+    return Snapshot.of(trainer.shard, trainer.share).write(folder)
 
 
-def finish(trainer: Trainer, names: list[str | None]) -> Scorer:
-    shard = trainer.shard
-    return Scorer(shard.finish(), names, shard.recipe.source, has_spare_room=trainer.share.has_spare_room)
+def finish(trainer: Trainer, names: list[str | None]) -> Finished:
+    shard, share = trainer.shard, trainer.share
+    snapshot = Snapshot.of(shard, share)
+    scorer = Scorer(shard.finish(), names, shard.recipe.source, has_spare_room=share.has_spare_room)
+    return Finished(scorer, shard.priors, snapshot)
 
 
-def write_mixtures(scorer: Scorer, parts: Sequence[Part], folder: UPath, held_out: float, seed: int) -> None:
+def save_last(finished: Finished, folder: UPath) -> Saved:
+    """The worker lets go of its documents afterwards."""
+    snapshot, finished.unsaved = finished.unsaved, None
+    assert snapshot is not None
+    return snapshot.write(folder)
+
+
+def write_mixtures(
+    finished: Finished, parts: Sequence[Part], folder: UPath, held_out: float, seed: int
+) -> None:
     """Documents keep to their labels here, unless they are held out: those show what the model predicts."""
-    tables = list(map(read_part, parts))
+    scorer, tables = finished.scorer, list(map(read_part, parts))
     features = [features_of(scorer.source, table).values for table in tables]
     if isinstance(scorer.source, Labels):
         for part, values in zip(parts, features, strict=True):

@@ -22,9 +22,10 @@ from gibbsflow._training.job import Job
 from gibbsflow._training.loading import load
 from gibbsflow._training.monitor import Report
 from gibbsflow._training.results import write_topics
-from gibbsflow_kernels.priors import Priors
+from gibbsflow._training.snapshot import Saved
 
-_COMMUNICATOR, _DOCUMENTS, _TRAINER, _SCORER = map(Kept, ["communicator", "documents", "trainer", "scorer"])
+_COMMUNICATOR, _DOCUMENTS, _TRAINER = map(Kept, ["communicator", "documents", "trainer"])
+_FINISHED = Kept("finished")
 
 _SLICE_SECONDS = 0.5
 """Iterations are submitted in slices of about this long, or one at a time if they take longer."""
@@ -123,20 +124,34 @@ class Team:
         self._seconds = reports[-1].seconds
 
     def save(self, folder: UPath) -> State:
-        priors, files = zip(
-            *self._graph.compute(self._graph.add_each(tasks.save, _TRAINER, folder)), strict=True
-        )
-        return State(self.iteration, priors[0], folder, tuple(file for own in files for file in own))
+        return self._state(folder, self._graph.compute(self._graph.add_each(tasks.save, _TRAINER, folder)))
 
-    def write_results(self, folder: UPath, priors: Priors) -> str:
-        """The last call: the workers let go of their documents. Returns the digest of the counts."""
+    def finish(self, folder: UPath) -> tuple[State, Callable[[], str]]:
+        """The last call. It returns once the state is saved.
+
+        The second result sees the rest of the model written, and gives the digest of its counts.
+        """
+        graph, ranks = self._graph, range(len(self.workers))
+        finished = graph.add_each(tasks.finish, _TRAINER, self._job.names, keep=_FINISHED)
+        saved = [graph.add(rank, tasks.save_last, _FINISHED, folder, in_turn=False) for rank in ranks]
+        saving = graph.submit([*saved, *finished])
+        # Saving leaves a GPU idle, so it starts on the mixtures, if it has room beside its documents.
+        is_early = all(share.device == "gpu" and share.has_spare_room for share in self._shares)
+        writing = self._submit_results(folder) if is_early else None
+        state = self._state(folder, graph.results(saving)[: len(saved)])
+        return state, lambda: graph.results(writing or self._submit_results(folder))[0]
+
+    def _submit_results(self, folder: UPath) -> list[Future]:
         graph, job = self._graph, self._job
-        graph.add_each(tasks.finish, _TRAINER, job.names, keep=_SCORER)
-        arguments = _SCORER, folder, job.corpus.path, priors, job.names, job.origin
+        arguments = _FINISHED, folder, job.corpus.path, job.names, job.origin
         written = [graph.add(0, write_topics, *arguments, in_turn=False)]
         may_join = not job.recipe.source and all(share.has_spare_room for share in self._shares)
         for number, parts in enumerate(in_groups(job.unpublished, len(self.workers), may_join), 1):
             rank = number % len(self.workers)
-            call = _SCORER, parts, folder, job.recipe.held_out, job.recipe.seed
+            call = _FINISHED, parts, folder, job.recipe.held_out, job.recipe.seed
             written.append(graph.add(rank, tasks.write_mixtures, *call, in_turn=False))
-        return graph.compute(written)[0]
+        return graph.submit(written)
+
+    def _state(self, folder: UPath, saved: Sequence[Saved]) -> State:
+        priors, files = zip(*saved, strict=True)
+        return State(self.iteration, priors[0], folder, tuple(file for own in files for file in own))
