@@ -1,5 +1,6 @@
 """Documents on a device, regrouped into the chunks that the kernels take."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -86,5 +87,15 @@ class Batch:
         return self.device.get(ordered)
 
     def park(self) -> None:
-        """Leave the device for host memory, from where the chunks are streamed."""
-        self.chunks = [self.device.park(chunk) for chunk in self.chunks]
+        """Leave the device for host memory, from where the chunks are streamed.
+
+        A group's chunks travel together, but for those of long documents, which would hold the others up.
+        """
+        companies = defaultdict(list)
+        for number, (chunk, group) in enumerate(zip(self.chunks, self.groups, strict=True)):
+            companies[group, chunk.width > 32].append(number)
+        for numbers in companies.values():
+            for number, parked in zip(
+                numbers, self.device.park([self.chunks[n] for n in numbers]), strict=True
+            ):
+                self.chunks[number] = parked

@@ -39,8 +39,8 @@ class Device(Protocol):
 
     def zeros(self, shape: Any, dtype: Any) -> Array: ...
 
-    def park(self, chunk: Chunk) -> Parked:
-        """Move a chunk to host memory. `sample` streams such chunks; other calls need `fetch` first."""
+    def park(self, chunks: Sequence[Chunk]) -> list[Parked]:
+        """Move chunks to host memory. `sample` streams them together; other calls need `fetch` first."""
 
     def fetch(self, chunk: Chunk) -> Chunk:
         """The chunk on the device: itself, or a copy if it is parked."""

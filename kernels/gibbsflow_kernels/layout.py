@@ -18,7 +18,7 @@ WIDTHS = np.array([1, 2, 4, 8, 16, 32, 256, 1024])
 
 COMMON, REGRESSION, SOFTMAX, LABELS = range(4)  # the kinds of Link
 MOST_OWN_ALPHAS = 1 << 24  # values that a GPU kernel may hold at once, at 12 bytes each
-STREAMS = 6  # chunks in flight on a GPU: long and short documents being copied in, sampled and copied out
+STREAMS = 4  # chunks that a GPU samples at once, and blocks of parked chunks that are in transit
 SUM_UNITS = 1 << 20  # a regression's sums are whole numbers of these parts of 1
 
 

@@ -137,9 +137,9 @@ class Cpu:
         memory = np.zeros(size + 64, np.uint8)
         return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
-    def park(self, chunk: Chunk) -> Parked:
+    def park(self, chunks: Sequence[Chunk]) -> list[Parked]:
         """Streaming gains nothing here. It copies as a GPU does, so that it can be tested without one."""
-        return Parked._make([*map(np.copy, chunk[:-1]), chunk.width])
+        return [Parked._make([*map(np.copy, chunk[:-1]), chunk.width]) for chunk in chunks]
 
     def fetch(self, chunk: Chunk) -> Chunk:
         if not isinstance(chunk, Parked):

@@ -1,7 +1,6 @@
 """Launches the CUDA kernels with CuPy, on the process's current GPU."""
 
 from collections.abc import Sequence
-from itertools import cycle
 from typing import Any
 
 import cupy as cp
@@ -10,10 +9,10 @@ import numpy as np
 from gibbsflow_kernels.gpu.launch import kernel, launch, struct
 from gibbsflow_kernels.gpu.memory import Memory, on_threads
 from gibbsflow_kernels.gpu.shape import launch_shape, most_topics
+from gibbsflow_kernels.gpu.streams import Streams
 from gibbsflow_kernels.layout import (
     COMMON,
     MOST_OWN_ALPHAS,
-    STREAMS,
     WIDTHS,
     Array,
     Cells,
@@ -42,9 +41,7 @@ class Gpu(Memory):
         self._processors = attributes["MultiProcessorCount"]
         self._shared_memory = attributes["MaxSharedMemoryPerBlockOptin"]
         self.most_topics = most_topics(self._shared_memory)
-        # These streams and the default one wait for each other, which orders sampling against the rest.
-        # Chunks of short documents have their own, and so fill the gaps that the others leave.
-        self._streams = [cycle([cp.cuda.Stream() for _ in range(STREAMS // 2)]) for _ in range(2)]
+        self._streams = Streams()
 
     def _launch(self, file: str, name: str, items: int, lanes: int, *arguments: Any, shared: int = 0) -> None:
         """Give `lanes` threads to each of `items`, as far as the GPU holds them at once."""
@@ -162,36 +159,28 @@ class Gpu(Memory):
     ) -> None:
         size, claimed, packed_rows = len(rows.alias), cp.zeros(len(chunks), np.int32), struct(rows)
         own_alpha = rows.link.kind != COMMON
-        for number, chunk in enumerate(chunks):
+
+        def launch_one(number: int, chunk: Chunk) -> None:
             shape = launch_shape(size, chunk.width, bool(rows.same_alpha), self._shared_memory, own_alpha)
             documents, at_once = len(chunk.numbers), shape.teams * shape.together
             blocks = min(-(-documents // at_once), self._processors * 2048 // shape.threads)
-            with next(self._streams[chunk.width < 32]) as stream:
-                resident = self.fetch(chunk)
-                blocks, room = _make_room(rows.link, resident.features, blocks, at_once)
-                launch(
-                    kernel("sample.cu", shape.name),
-                    blocks,
-                    shape.threads,
-                    *(np.int32(documents), resident, packed_rows, np.int32(size), key, sweeps[number]),
-                    *(changes, np.int32(shape.together), np.int32(shape.quads), claimed[number:], room),
-                    shared=shape.shared,
-                )
-                if resident is not chunk:
-                    resident.topics.get(stream, out=chunk.topics, blocking=False)
-                del resident, room  # their memory goes back to this stream's pool
+            blocks, room = _make_room(rows.link, chunk.features, blocks, at_once)
+            launch(
+                kernel("sample.cu", shape.name),
+                blocks,
+                shape.threads,
+                *(np.int32(documents), chunk, packed_rows, np.int32(size), key, sweeps[number]),
+                *(changes, np.int32(shape.together), np.int32(shape.quads), claimed[number:], room),
+                shared=shape.shared,
+            )
+
+        self._streams.launch_each(chunks, launch_one)
 
     def count_topics(self, samples: Sequence[Samples], rows: int, size: int) -> Cells:
         def run(out: Counts, unsorted: Array) -> None:
             for each in samples:
-                arguments = (
-                    each,
-                    np.int32(len(each.topics)),
-                    each.topics.shape[1],
-                    np.int32(size),
-                    out,
-                    unsorted,
-                )
+                depth, tokens = each.topics.shape
+                arguments = each, np.int32(depth), tokens, np.int32(size), out, unsorted
                 self._launch(
                     "documents.cu", "count_topics", len(each.rows), _THREADS, *arguments, shared=4 * size
                 )

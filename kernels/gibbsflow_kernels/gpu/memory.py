@@ -14,6 +14,7 @@ from gibbsflow_kernels.layout import Array, Chunk, Parked, offsets
 _PINNED = 1 << 26  # bytes: anything larger is not worth keeping in the pool
 _BLOCK = 1 << 21  # values of a large array that pass through pinned memory at a time
 _HOST_THREADS = 12
+_FIELDS = "starts", "words", "numbers", "features", "topics"
 
 
 class Memory:
@@ -47,32 +48,31 @@ class Memory:
     def zeros(self, shape: Any, dtype: Any) -> Array:
         return cp.zeros(shape, dtype)
 
-    def park(self, chunk: Chunk) -> Parked:
-        # Not from CuPy's pool, which would round each array up to a power of two, and keep it afterwards.
-        *places, size = _places(chunk)
-        memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(size), 0)
-        pinned = [
-            array.get(out=np.frombuffer(memory, array.dtype, array.size, place).reshape(array.shape))
-            for array, place in zip(chunk[:-1], places, strict=True)
+    def park(self, chunks: Sequence[Chunk]) -> list[Parked]:
+        """They lie in one block, which one copy fetches. Their topics come last, and go back in one too."""
+        arrays = [getattr(chunk, field) for field in _FIELDS for chunk in chunks]
+        *places, size = accumulate((-(-array.nbytes // 64) * 64 for array in arrays), initial=0)
+        # Not from CuPy's pool, which would round the size up to a power of two, and keep it afterwards.
+        block = np.frombuffer(cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(size), 0), np.uint8, size)
+        pinned = []
+        for array, place in zip(arrays, places, strict=True):
+            pinned.append(block[place : place + array.nbytes].view(array.dtype).reshape(array.shape))
+            array.get(out=pinned[-1])
+        return [
+            Parked(**dict(zip(_FIELDS, pinned[number :: len(chunks)], strict=True)), width=chunk.width)
+            for number, chunk in enumerate(chunks)
         ]
-        return Parked._make([*pinned, chunk.width])
 
     def fetch(self, chunk: Chunk) -> Chunk:
-        if not isinstance(chunk, Parked):
-            return chunk
-        size = _places(chunk)[-1]
-        memory = cp.cuda.alloc(size)
-        memory.copy_from_host_async(chunk.starts.ctypes.data, size, cp.cuda.get_current_stream())
-        return _laid_out(chunk, memory)
+        return Chunk._make([*map(self.put, chunk[:-1]), chunk.width]) if isinstance(chunk, Parked) else chunk
 
     def glimpse(self, chunk: Chunk) -> Chunk:
         if not isinstance(chunk, Parked):
             return chunk
         # A kernel can read pinned memory over the bus, at the host's own address.
-        pinned = cp.cuda.UnownedMemory(
-            chunk.starts.ctypes.data, _places(chunk)[-1], chunk, cp.cuda.Device().id
-        )
-        return _laid_out(chunk, cp.cuda.MemoryPointer(pinned, 0))
+        block = block_of(chunk)
+        pinned = cp.cuda.UnownedMemory(block.ctypes.data, len(block), block, cp.cuda.Device().id)
+        return laid_out(chunk, cp.cuda.MemoryPointer(pinned, 0))
 
     def wait(self) -> None:
         cp.cuda.Stream.null.synchronize()
@@ -87,15 +87,13 @@ def on_threads(work: Callable[..., object], *arguments: Iterable[Any]) -> None:
         list(pool.map(work, *arguments))
 
 
-def _places(chunk: Chunk) -> list[int]:
-    """A parked chunk's arrays lie in one block, so that one copy fetches them. The last place is its end."""
-    return list(accumulate((-(-array.nbytes // 64) * 64 for array in chunk[:-1]), initial=0))
+def block_of(chunk: Parked) -> np.ndarray:
+    """The pinned bytes that its arrays lie in, with those of the chunks that were parked with it."""
+    return chunk.starts.base
 
 
-def _laid_out(chunk: Parked, memory: cp.cuda.MemoryPointer) -> Chunk:
-    """A parked chunk's arrays, in a block that the GPU can read."""
-    arrays = [
-        cp.ndarray(array.shape, array.dtype, memory + place)
-        for array, place in zip(chunk[:-1], _places(chunk), strict=False)
-    ]
+def laid_out(chunk: Parked, block: cp.cuda.MemoryPointer) -> Chunk:
+    """A parked chunk, in a copy of its block that the GPU can read."""
+    first = block_of(chunk).ctypes.data
+    arrays = [cp.ndarray(each.shape, each.dtype, block + (each.ctypes.data - first)) for each in chunk[:-1]]
     return Chunk._make([*arrays, chunk.width])
