@@ -45,6 +45,14 @@ def test_documents_past_the_gpus_memory_are_streamed():
     assert 0 < capped.resident_bytes < 4 * GB - 6 * capped.slab_tokens
 
 
+@pytest.mark.parametrize(
+    ("cap", "together", "while_saving"), [(None, True, True), (8 * GB, True, False), (3 * GB, False, False)]
+)
+def test_mixtures_take_the_room_that_there_is(cap, together, while_saving):
+    (share,) = members("gpu", 1, 80 * GB, 3 * 10**9, cap=cap, part_tokens=4 * 10**6)
+    assert (share.has_spare_room, share.infers_while_saving) == (together, while_saving)
+
+
 @pytest.mark.parametrize("device", ["cpu", "gpu"])
 def test_a_table_that_cannot_fit_is_refused_with_an_estimate(device):
     with pytest.raises(

@@ -72,6 +72,17 @@ def test_streaming(train, in_parts, same, schedule, device, workers, monkeypatch
     assert len(parked) >= 4
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_inferring_while_saving(train, in_parts, same, schedule, workers, monkeypatch):
+    """As a GPU does. The second call goes on from the state that the first saved meanwhile."""
+    in_turn, share_of = train(in_parts, **EVERYTHING), capacity._share
+    monkeypatch.setattr(
+        capacity, "_share", lambda *given: share_of(*given)._replace(infers_while_saving=True)
+    )
+    train(in_parts, "together", workers=workers, **EVERYTHING | {"iterations": 2})
+    same(train(in_parts, "together", workers=workers, **EVERYTHING), in_turn)
+
+
 @pytest.mark.slow
 def test_runs_at_the_same_time_are_independent(train, corpus, same, tmp_path, caplog):
     """Two share a cluster, and two more start clusters of their own in this process."""

@@ -104,11 +104,10 @@ class Attempt:
     def _write_results(self, folder: UPath) -> tuple[State, str]:
         """The mixtures can take long. If they are cut short, the trained state becomes the checkpoint."""
         remove_assignments(folder)  # An attempt on other workers may have cut them differently.
-        final, written = self._team.finish(folder)
-        self._completed(folder, final)
+        final = self._completed(folder, self._team.finish(folder))
         try:
             self._signals.obey()
-            counts = written()
+            counts = self._team.write_results(folder)
             self._signals.defer()
         except (KeyboardInterrupt, Lost):
             checkpoint.save(self._job.output, self._job.identity, final.move)

@@ -47,7 +47,9 @@ class Share(NamedTuple):
     resident_bytes: float
     """Documents beyond this stay in pinned host memory, and are streamed through the GPU."""
     has_spare_room: bool = True
-    """Whether the mixtures of several parts fit on the device at once, beside the documents."""
+    """Whether the mixtures of several parts may be worked out together, while others wait on the device."""
+    infers_while_saving: bool = False
+    """Saving leaves a GPU idle. So it starts on the mixtures meanwhile, if they fit beside its documents."""
 
 
 class _Needs(NamedTuple):
@@ -158,7 +160,6 @@ def _share(pool: WorkerPool, rank: int, recipe: Recipe, needs: _Needs, cap: int 
 
     require("GPU memory", (needs.table + needs.mixtures) / _USABLE, min(worker.memory, cap or worker.memory))
     room = _room(worker, needs, cap)
-    has_spare_room = _fit(own_bytes, room - _SPARE_ROOM * needs.mixtures)
     if not _fit(own_bytes, room):
         # The slabs in transit may take most of the room, as each costs the host the same, however small.
         slab = min(slab // 4, max(int(0.8 * room) // (_SLABS_IN_TRANSIT * needs.token), 1))
@@ -168,4 +169,7 @@ def _share(pool: WorkerPool, rank: int, recipe: Recipe, needs: _Needs, cap: int 
         if rank == 0:
             streamed = 100 - 100 * resident / own_bytes
             logger.info("Streaming %.0f%% of the documents from host memory.", streamed)
-    return Share(rank, ranks, "gpu", max(worker.threads, 4), slab, resident, has_spare_room)
+    beside_mixtures = room - _SPARE_ROOM * needs.mixtures
+    return Share(rank, ranks, "gpu", max(worker.threads, 4), slab, resident)._replace(
+        has_spare_room=beside_mixtures >= 0, infers_while_saving=_fit(own_bytes, beside_mixtures)
+    )

@@ -47,6 +47,7 @@ class Team:
         self._graph = PinnedTasks(client, [worker.address for worker in self.workers])
         self._seconds = 0.0
         self._iteration_seconds = math.inf
+        self._results: list[Future] = []
 
     def close(self) -> None:
         self._graph.close()
@@ -126,20 +127,19 @@ class Team:
     def save(self, folder: UPath) -> State:
         return self._state(folder, self._graph.compute(self._graph.add_each(tasks.save, _TRAINER, folder)))
 
-    def finish(self, folder: UPath) -> tuple[State, Callable[[], str]]:
-        """The last call. It returns once the state is saved.
-
-        The second result sees the rest of the model written, and gives the digest of its counts.
-        """
+    def finish(self, folder: UPath) -> State:
+        """Save the last state. The workers let go of their documents, so only `write_results` may follow."""
         graph, ranks = self._graph, range(len(self.workers))
         finished = graph.add_each(tasks.finish, _TRAINER, self._job.names, keep=_FINISHED)
         saved = [graph.add(rank, tasks.save_last, _FINISHED, folder, in_turn=False) for rank in ranks]
         saving = graph.submit([*saved, *finished])
-        # Saving leaves a GPU idle, so it starts on the mixtures, if it has room beside its documents.
-        is_early = all(share.device == "gpu" and share.has_spare_room for share in self._shares)
-        writing = self._submit_results(folder) if is_early else None
-        state = self._state(folder, graph.results(saving)[: len(saved)])
-        return state, lambda: graph.results(writing or self._submit_results(folder))[0]
+        if all(share.infers_while_saving for share in self._shares):
+            self._results = self._submit_results(folder)
+        return self._state(folder, graph.results(saving)[: len(saved)])
+
+    def write_results(self, folder: UPath) -> str:
+        """See the rest of the model written, which `finish` may have begun. Returns the counts' digest."""
+        return self._graph.results(self._results or self._submit_results(folder))[0]
 
     def _submit_results(self, folder: UPath) -> list[Future]:
         graph, job = self._graph, self._job
