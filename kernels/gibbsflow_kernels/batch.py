@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from gibbsflow_kernels.device import Device, fetched
-from gibbsflow_kernels.layout import LENGTHS, WIDTHS, Chunk, no_features, offsets
+from gibbsflow_kernels.layout import LENGTHS, WARP, WIDTHS, Chunk, no_features, offsets
 
 
 def batch_bytes(documents: int, tokens: int, features: int = 0) -> int:
@@ -91,11 +91,10 @@ class Batch:
 
         A group's chunks travel together, but for those of long documents, which would hold the others up.
         """
-        companies = defaultdict(list)
+        parcels = defaultdict(list)
         for number, (chunk, group) in enumerate(zip(self.chunks, self.groups, strict=True)):
-            companies[group, chunk.width > 32].append(number)
-        for numbers in companies.values():
-            for number, parked in zip(
-                numbers, self.device.park([self.chunks[n] for n in numbers]), strict=True
-            ):
-                self.chunks[number] = parked
+            parcels[group, chunk.width > WARP].append(number)
+        for numbers in parcels.values():
+            parked = self.device.park([self.chunks[number] for number in numbers])
+            for number, chunk in zip(numbers, parked, strict=True):
+                self.chunks[number] = chunk

@@ -15,10 +15,11 @@ HEADER = 2  # a head starts with its cut (the regions' sizes in the low byte) an
 # A document of at least LENGTHS[i] tokens draws WIDTHS[i] of them at a time: never more than an eighth.
 LENGTHS = np.array([0, 16, 32, 64, 128, 256, 4096, 16384])
 WIDTHS = np.array([1, 2, 4, 8, 16, 32, 256, 1024])
+WARP = 32  # a GPU's lanes that run in step. A chunk that is wider has long documents.
 
 COMMON, REGRESSION, SOFTMAX, LABELS = range(4)  # the kinds of Link
 MOST_OWN_ALPHAS = 1 << 24  # values that a GPU kernel may hold at once, at 12 bytes each
-STREAMS = 4  # chunks that a GPU samples at once, and blocks of parked chunks that are in transit
+STREAMS = 6  # chunks that a GPU samples at once: half of long documents, and half of the others
 SUM_UNITS = 1 << 20  # a regression's sums are whole numbers of these parts of 1
 
 

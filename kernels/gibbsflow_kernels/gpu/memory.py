@@ -14,7 +14,7 @@ from gibbsflow_kernels.layout import Array, Chunk, Parked, offsets
 _PINNED = 1 << 26  # bytes: anything larger is not worth keeping in the pool
 _BLOCK = 1 << 21  # values of a large array that pass through pinned memory at a time
 _HOST_THREADS = 12
-_FIELDS = "starts", "words", "numbers", "features", "topics"
+_FIELDS = "starts", "words", "numbers", "features", "topics"  # in a parcel, where topics must come last
 
 
 class Memory:
@@ -49,14 +49,14 @@ class Memory:
         return cp.zeros(shape, dtype)
 
     def park(self, chunks: Sequence[Chunk]) -> list[Parked]:
-        """They lie in one block, which one copy fetches. Their topics come last, and go back in one too."""
+        """They lie in one parcel of pinned bytes. One copy fetches it, and one returns all their topics."""
         arrays = [getattr(chunk, field) for field in _FIELDS for chunk in chunks]
         *places, size = accumulate((-(-array.nbytes // 64) * 64 for array in arrays), initial=0)
         # Not from CuPy's pool, which would round the size up to a power of two, and keep it afterwards.
-        block = np.frombuffer(cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(size), 0), np.uint8, size)
+        parcel = np.frombuffer(cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(size), 0), np.uint8, size)
         pinned = []
         for array, place in zip(arrays, places, strict=True):
-            pinned.append(block[place : place + array.nbytes].view(array.dtype).reshape(array.shape))
+            pinned.append(parcel[place : place + array.nbytes].view(array.dtype).reshape(array.shape))
             array.get(out=pinned[-1])
         return [
             Parked(**dict(zip(_FIELDS, pinned[number :: len(chunks)], strict=True)), width=chunk.width)
@@ -70,8 +70,8 @@ class Memory:
         if not isinstance(chunk, Parked):
             return chunk
         # A kernel can read pinned memory over the bus, at the host's own address.
-        block = block_of(chunk)
-        pinned = cp.cuda.UnownedMemory(block.ctypes.data, len(block), block, cp.cuda.Device().id)
+        parcel = parcel_of(chunk)
+        pinned = cp.cuda.UnownedMemory(parcel.ctypes.data, len(parcel), parcel, cp.cuda.Device().id)
         return laid_out(chunk, cp.cuda.MemoryPointer(pinned, 0))
 
     def wait(self) -> None:
@@ -87,13 +87,13 @@ def on_threads(work: Callable[..., object], *arguments: Iterable[Any]) -> None:
         list(pool.map(work, *arguments))
 
 
-def block_of(chunk: Parked) -> np.ndarray:
+def parcel_of(chunk: Parked) -> np.ndarray:
     """The pinned bytes that its arrays lie in, with those of the chunks that were parked with it."""
     return chunk.starts.base
 
 
-def laid_out(chunk: Parked, block: cp.cuda.MemoryPointer) -> Chunk:
-    """A parked chunk, in a copy of its block that the GPU can read."""
-    first = block_of(chunk).ctypes.data
-    arrays = [cp.ndarray(each.shape, each.dtype, block + (each.ctypes.data - first)) for each in chunk[:-1]]
+def laid_out(chunk: Parked, copy: cp.cuda.MemoryPointer) -> Chunk:
+    """A parked chunk, in a copy of its parcel that the GPU can read."""
+    first = parcel_of(chunk).ctypes.data
+    arrays = [cp.ndarray(each.shape, each.dtype, copy + (each.ctypes.data - first)) for each in chunk[:-1]]
     return Chunk._make([*arrays, chunk.width])

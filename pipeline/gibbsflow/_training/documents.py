@@ -14,7 +14,7 @@ from gibbsflow._training.recipe import Recipe, held_out_draws
 from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.device import Device, fetched
 from gibbsflow_kernels.inference import Completion, fit, start
-from gibbsflow_kernels.layout import LABELS, Chunk, Link, no_features, sweep_key, uniform
+from gibbsflow_kernels.layout import LABELS, WARP, Chunk, Link, no_features, sweep_key, uniform
 from gibbsflow_kernels.table import Table
 
 _SCORED_TOKENS = 500_000
@@ -119,7 +119,7 @@ class Documents:
             for chunk, group in zip(batch.chunks, batch.groups, strict=True)
             if group == wave
         ]
-        return sorted(found, key=lambda chunk: (-max(chunk.width, 32), -len(chunk.words)))
+        return sorted(found, key=lambda chunk: (-max(chunk.width, WARP), -len(chunk.words)))
 
     def sampled(self, fraction: float, salt: int) -> Sample:
         """A random fraction of the documents."""
