@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from gibbsflow_kernels.layout import head_size
+from gibbsflow_kernels.layout import WARP, head_size
 
 _RESERVED = 6400  # bytes of a block's shared memory that the kernel and the driver keep
 
@@ -22,7 +22,7 @@ def launch_shape(
     topics: int, width: int, same_alpha: bool, shared_memory: int, own_alpha: bool = False
 ) -> LaunchShape:
     """Fit as many documents as possible into a multiprocessor that has `shared_memory` bytes."""
-    team, count = ("BLOCK", 4) if width > 32 else ("WARP", 2) if width == 32 else ("PART_OF_WARP", 1)
+    team, count = ("BLOCK", 4) if width > WARP else ("WARP", 2) if width == WARP else ("PART_OF_WARP", 1)
     quads, room = -(-topics * count // 16), shared_memory - _RESERVED
     place, alpha = "IN_SHARED_MEMORY", -(-topics // 4) * 16
     if own_alpha:
@@ -34,10 +34,10 @@ def launch_shape(
     if team == "BLOCK":
         threads, teams, together = width, 1, 1
     else:
-        together = max(1, min(32 // width, (room - alpha) // (8 * 16 * quads)))
+        together = max(1, min(WARP // width, (room - alpha) // (8 * 16 * quads)))
         warps = (room - alpha) // (16 * quads * together)
         teams = 8 if warps >= 40 else min(warps, 32)
-        threads = 32 * teams
+        threads = WARP * teams
     # Where few warps fit, each has registers to spare, and must keep more loads in flight itself.
     tries, most_threads = (2, 512) if team != "BLOCK" and warps <= 16 else (1, 1024)
     # In small blocks, 40 or 48 warps run at once. Their registers are too few for several documents' alphas.
