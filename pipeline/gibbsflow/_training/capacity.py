@@ -170,6 +170,6 @@ def _share(pool: WorkerPool, rank: int, recipe: Recipe, needs: _Needs, cap: int 
             streamed = 100 - 100 * resident / own_bytes
             logger.info("Streaming %.0f%% of the documents from host memory.", streamed)
     beside_mixtures = room - _SPARE_ROOM * needs.mixtures
-    return Share(rank, ranks, "gpu", max(worker.threads, 4), slab, resident)._replace(
-        has_spare_room=beside_mixtures >= 0, infers_while_saving=_fit(own_bytes, beside_mixtures)
-    )
+    has_spare_room, infers_while_saving = beside_mixtures >= 0, _fit(own_bytes, beside_mixtures)
+    threads = max(worker.threads, 4)
+    return Share(rank, ranks, "gpu", threads, slab, resident, has_spare_room, infers_while_saving)
