@@ -2,11 +2,14 @@
 
 import random
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 import gibbsflow as gf
 from gibbsflow._preparing import languages
+from gibbsflow._preparing.batch import TokenBatch
+from gibbsflow._preparing.languages import drop_by_language
 
 # Some sentences, words that must stay, and words that must go.
 SAMPLES = {
@@ -117,3 +120,9 @@ def test_scripts_without_spaces_are_cut_among_other_text(words):
 def test_a_japanese_loanword_stays_whole_and_english_stop_words_go(words):
     text = "ディストリビューションのパーティション How to install"
     assert words([text], language="ja") == ["ディストリビューション パーティション install"]
+
+
+def test_a_batch_without_rows_passes_several_stop_lists():
+    batch = TokenBatch.from_lists(pa.array([], pa.list_(pa.string())), {})
+    kept = drop_by_language(batch, pa.array([], pa.string()), ["en", "fr"], np.zeros((2, 0), bool))
+    assert kept.lists().to_pylist() == []
