@@ -11,11 +11,6 @@ Location = str | os.PathLike[str] | UPath
 OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss"}
 
 
-def as_text(path: object) -> str:
-    """For a message or a page. The bytes of a name that are not UTF-8 become question marks."""
-    return str(path).encode(errors="replace").decode()
-
-
 def locate(location: Location) -> UPath:
     """A path that means the same on every worker, whatever its working directory."""
     if not isinstance(location, str | os.PathLike | UPath) or location == "":

@@ -9,9 +9,9 @@ from typing import Any
 from distributed import Client
 from upath import UPath
 
-from gibbsflow._locations import as_text
 from gibbsflow._monitoring.board import Board
 from gibbsflow._monitoring.runs import EVENTS, FAILED, FINISHED, STOPPED
+from gibbsflow._unicode import mended
 
 
 class Announcer:
@@ -19,7 +19,7 @@ class Announcer:
         """`status` is the job's first. Only a job that trains has `iterations`."""
         self._facts: dict[str, Any] = {
             "id": uuid.uuid4().hex,
-            "output": as_text(output),
+            "output": mended(str(output)),
             "iterations": iterations,
         }
         self._first_status = status

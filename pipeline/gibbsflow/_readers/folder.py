@@ -13,8 +13,8 @@ from gibbsflow._readers.columns import folder_values
 from gibbsflow._readers.limits import MAX_RECORD_BYTES, check_limit
 from gibbsflow._readers.lines import check_is_prose
 from gibbsflow._readers.streams import check_text, stream_blocks
-from gibbsflow._readers.values import mended
 from gibbsflow._settings.reading import Reading
+from gibbsflow._unicode import mended
 
 FILES_A_PARTITION = 1000
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gibbsflow._errors import InputError
-from gibbsflow._readers.values import UNSPACED, mended, python_column
+from gibbsflow._readers.values import UNSPACED, python_column
+from gibbsflow._unicode import mended
 
 logger = logging.getLogger("gibbsflow")
 

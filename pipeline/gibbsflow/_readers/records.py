@@ -18,8 +18,9 @@ from gibbsflow._readers.json_document import DECODER, as_record, document_record
 from gibbsflow._readers.opening import plain_name
 from gibbsflow._readers.packing import packed
 from gibbsflow._readers.streams import Block, line_partitions, read_head, stream_blocks
-from gibbsflow._readers.values import column_of, mended
+from gibbsflow._readers.values import column_of
 from gibbsflow._settings.reading import Reading
+from gibbsflow._unicode import mended
 
 SAMPLE_BYTES = 2**20
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gibbsflow._unicode import mended
+
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]{6}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
 """A run too long to be one word, in the scripts that are written without spaces."""
 
@@ -15,13 +17,6 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]{6}|[\p{Thai}\p{Lao}\p{Khmer}\p{My
 def is_a(value: Any, module: str, name: str) -> bool:
     """`isinstance` for a class of a library that need not be installed, and is not imported for this."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
-
-
-def mended(item: Any) -> Any:
-    """Replace lone surrogates, such as half an emoji left by a cut in UTF-16, which Arrow would refuse."""
-    if isinstance(item, str):
-        return item.encode(errors="replace").decode()
-    return [mended(token) for token in item] if isinstance(item, list | tuple) else item
 
 
 def python_column(values: Any) -> pa.Array:

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from upath import UPath
 
 from gibbsflow._errors import InputError
-from gibbsflow._locations import as_text
 from gibbsflow._outages import reporting_outages
+from gibbsflow._unicode import mended
 
 FORMAT_VERSION = 2
 """The newest that this release reads. Version 2 added merges, drops and a prior for each document."""
@@ -87,10 +87,10 @@ def list_files(folder: UPath, kind: str, files: list[str]) -> None:
 
 def check_recordable(*values: object) -> None:
     """A manifest is UTF-8, which the names of files need not be."""
-    for value in values:
-        if as_text(value) != str(value):
+    for text in map(str, values):
+        if (shown := mended(text)) != text:
             raise InputError(
-                f"The result must record {as_text(value).strip(' ,')}, which is not UTF-8 where it shows a "
+                f"The result must record {shown.strip(' ,')}, which is not UTF-8 where it shows a "
                 "question mark. Rename that file or folder."
             )
 
