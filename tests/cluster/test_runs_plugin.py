@@ -118,7 +118,7 @@ def test_a_run_that_fails_while_preparing_has_series_and_stays_beside_the_last_g
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="no promtool on PATH; it comes with Prometheus")
 def test_the_manuals_alert(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "clusters.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text()
     (rules,) = re.findall(r"^```yaml\n(groups:.*?)^```", manual, re.MULTILINE | re.DOTALL)
     (tmp_path / "rules.yaml").write_text(rules)
     # A sample a minute: `0+10x5` is 0, 10, ... 50, and `1x5` is six ones.

@@ -97,7 +97,7 @@ def rows_in(folder):
 
 
 def places_by_the_manual(folder):
-    manual = (Path(__file__).parents[2] / "docs" / "using-a-model.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "new-documents.md").read_text()
     query = re.search(r'duckdb.sql\("""(.*?)"""', manual, re.DOTALL)[1].replace("'scored/", f"'{folder}/")
     return duckdb.sql(query).select("input, input_row, place").fetchall()
 

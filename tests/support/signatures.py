@@ -1,4 +1,7 @@
-"""The stub from which editors complete the settings. To write it again: python tests/support/signatures.py"""
+"""The stub from which editors complete the settings.
+
+To write it again, and the manual's reference with it: python tests/support/signatures.py
+"""
 
 import ast
 import inspect
@@ -7,6 +10,7 @@ import textwrap
 from pathlib import Path
 
 import gibbsflow as gf
+from reference_pages import pages
 
 STUB = Path(__file__).parents[2] / "pipeline/gibbsflow/_api/signatures.pyi"
 HEAD = """\
@@ -58,4 +62,5 @@ def stub():
 
 
 if __name__ == "__main__":
-    STUB.write_text(stub(), encoding="utf-8")
+    for path, text in ({STUB: stub()} | pages()).items():
+        path.write_text(text, encoding="utf-8")

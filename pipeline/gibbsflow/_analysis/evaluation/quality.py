@@ -1,4 +1,4 @@
-"""What the word-topic counts alone say about each topic. docs/using-a-model.md states the rules."""
+"""What the word-topic counts alone say about each topic. docs/judging.md lists the flags."""
 
 import shlex
 from typing import Any

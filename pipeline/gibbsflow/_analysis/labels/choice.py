@@ -1,4 +1,7 @@
-"""Choosing each topic's label. docs/report.md states the rule."""
+"""Choosing each topic's label: its best three terms that share no word, or two if they are long.
+
+Larger topics choose first, and no two get the same label. If nothing else tells them apart, the number does.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
