@@ -7,6 +7,7 @@ from distributed import Client
 from upath import UPath
 
 from gibbsflow._cluster.partitions import add_up, map_reduce
+from gibbsflow._store import subtopics
 from gibbsflow._store.corpus import Part, read_part
 from gibbsflow._store.manifests import ModelManifest, PartAge, PartEntry, Window
 from gibbsflow._store.model import StoredModel
@@ -16,22 +17,24 @@ from gibbsflow._training.window import find_expired
 def count_leading(
     client: Client | None, manifest: ModelManifest, file_of: Callable[[PartEntry], UPath], first_part: int = 0
 ) -> np.ndarray:
-    """(topics,) In the parts from `first_part` on, and inside any window."""
-    nights = manifest.nights
+    """In the parts from `first_part` on, and inside any window: for each topic, and then each sub-topic."""
+    nights, sizes = manifest.nights, {"top_topic": manifest.topics}
+    if manifest.subtopics:
+        sizes[subtopics.TOP] = len(manifest.subtopics.parents)
     ages = nights.ages if nights else [PartAge(sampled=1)] * len(manifest.parts)
     calls = [
-        (Part(file_of(entry), entry.documents, entry.tokens), age, nights and nights.window, manifest.topics)
+        (Part(file_of(entry), entry.documents, entry.tokens), age, nights and nights.window, sizes)
         for entry, age in zip(manifest.parts[first_part:], ages[first_part:], strict=True)
         if not age.expired
     ]
-    return map_reduce(client, leading_in_part, calls, add_up) if calls else np.zeros(manifest.topics, int)
+    return map_reduce(client, leading_in_part, calls, add_up) if calls else np.zeros(sum(sizes.values()), int)
 
 
-def leading_in_part(part: Part, age: PartAge, window: Window | None, topics: int) -> np.ndarray:
-    tops = read_part(part, ["top_topic"])["top_topic"]
+def leading_in_part(part: Part, age: PartAge, window: Window | None, sizes: dict[str, int]) -> np.ndarray:
+    tops = read_part(part, list(sizes))
     expired = find_expired(part, age, window)[0] if window else None
     tops = tops if expired is None else tops.filter(~expired)
-    return np.bincount(tops.drop_null().to_numpy(), minlength=topics)
+    return np.concatenate([np.bincount(tops[name].drop_null(), minlength=sizes[name]) for name in sizes])
 
 
 def documents_of(model: StoredModel) -> np.ndarray:

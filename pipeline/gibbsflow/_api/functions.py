@@ -239,7 +239,7 @@ def stability(
     return readable(table, topics)
 
 
-@entry_point(Candidates, Evaluation, *TRAIN_GROUPS, Machine, leaving_out=["start_from"])
+@entry_point(Candidates, Evaluation, *TRAIN_GROUPS, Machine, leaving_out=["start_from", "subtopics"])
 def choose_k(
     corpus: Corpus | Location, output: Location, *, client: Client | None = None, **settings: Any
 ) -> dict[str, Any]:

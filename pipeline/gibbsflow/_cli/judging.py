@@ -20,7 +20,12 @@ _EVALUATE_OPTIONS = {*Evaluation.model_fields, *Reading.model_fields, *Machine.m
     "force",
 }
 
-_OF_TRAINING = set(Training.model_fields) - {*Candidates.model_fields, "start_from", "topic_names"}
+_OF_TRAINING = set(Training.model_fields) - {
+    *Candidates.model_fields,
+    "start_from",
+    "subtopics",
+    "topic_names",
+}
 _CANDIDATE_COLUMNS = {
     "Topics": "{topics}",
     "Perplexity": "{perplexity:,.1f}",

@@ -120,6 +120,7 @@ def _label(
     documents = _encoded(loaded, job, given)
     features = scorer.features(documents)
     counted = scorer.rows(documents, "The input", features.values)
+    counted = loaded.with_subtopics(counted, documents["words"], "The input")
     rows = with_names(model.mapping.rows(counted, scorer.prior.topics_by_label), model.names)
     if job.keeps_all:
         for name in set(scorer.prior.unpublished_columns).intersection(given.column_names):

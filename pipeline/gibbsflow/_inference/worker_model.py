@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
 from distributed import get_worker
 from upath import UPath
 
@@ -14,6 +15,7 @@ from gibbsflow._cluster.runtime import Runtime
 from gibbsflow._cluster.survey import WorkerPool, survey
 from gibbsflow._inference.priors.kinds import prior_of
 from gibbsflow._inference.scorer import BYTES_PER_TOKEN, Scorer
+from gibbsflow._inference.subtopics import SubtopicScorer
 from gibbsflow._preparing.encode import Encoder
 from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.table import table_bytes
@@ -32,6 +34,7 @@ class WorkerModel:
         self._device = devices.get(worker.address, "cpu")
         self._threads = worker.state.nthreads
         self._scorer: Scorer | None = None
+        self._subtopic_scorer: SubtopicScorer | None = None
         self._encoder: Encoder | None = None
         self._loading_scorer, self._loading_encoder = threading.Lock(), threading.Lock()
         # Its threads end when this object is freed. Like Dask's own, they use the process's first GPU.
@@ -43,6 +46,15 @@ class WorkerModel:
             if self._scorer is None:
                 self._scorer = Scorer.of(self.model, self._device, self._threads)
             return self._scorer
+
+    def with_subtopics(self, rows: pa.Table, words: pa.ChunkedArray, place: object) -> pa.Table:
+        """The unedited `rows` of the documents that have these `words`, with any columns of sub-topics."""
+        if self.model.manifest.subtopics is None:
+            return rows
+        with self._loading_scorer:
+            if self._subtopic_scorer is None:
+                self._subtopic_scorer = SubtopicScorer(self.model, self._device, self._threads)
+        return self._subtopic_scorer.rows(rows, words, place)
 
     def encoder(self) -> Encoder:
         with self._loading_encoder:

@@ -18,6 +18,10 @@ def checkpoint_beside(model: UPath) -> UPath:
     return model.with_name(f"{model.name}.checkpoint")
 
 
+def subtopics_checkpoint_beside(model: UPath) -> UPath:
+    return model.with_name(f"{model.name}.subtopics.checkpoint")
+
+
 def checkpointed_identity(model: UPath) -> str | None:
     """That of the chain whose checkpoint lies beside the model."""
     found = _manifest_at(checkpoint_beside(model))
@@ -50,6 +54,9 @@ def clear_up_after(model: StoredModel) -> None:
     with suppress(InputError):  # The folder is someone else's, or another run is writing it.
         found = _manifest_at(path)
         if found is None or (found.identity == own.identity and found.iterations <= own.iterations):
+            discard(path, "checkpoint")
+        found = _manifest_at(path := subtopics_checkpoint_beside(model.path))
+        if found and own.subtopics and found.identity == own.subtopics.fingerprint:
             discard(path, "checkpoint")
 
 

@@ -20,7 +20,15 @@ REBUILD = (
     "rebuild from all the files: run once with --force, and with --start-from and the model if its topics "
     "are to keep their numbers."
 )
-_EXPECTED = {"corpus", "model", "model.checkpoint", "report.html", "report.html.json", "lost+found"}
+_EXPECTED = {
+    "corpus",
+    "model",
+    "model.checkpoint",
+    "model.subtopics.checkpoint",
+    "report.html",
+    "report.html.json",
+    "lost+found",
+}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from upath import UPath
 
 from gibbsflow._errors import InputError, first_few
 from gibbsflow._logs import logger
+from gibbsflow._settings.job import JobSettings
+from gibbsflow._settings.training import Training
 from gibbsflow._store import inputs
 from gibbsflow._store.corpus import StoredCorpus
 from gibbsflow._store.manifests import Edits
@@ -16,6 +18,23 @@ from gibbsflow._store.model import StoredModel
 def chosen_names(model: StoredModel) -> dict[int, str]:
     """Every name that was given for the model, as it was trained or since."""
     return {int(topic): name for topic, name in model.manifest.settings.get("topic_names", {}).items()}
+
+
+def discards_subtopics(training: Training) -> bool:
+    """Whether the job says `--subtopics 0`, which may lose their names. Leaving the setting out may not."""
+    return "subtopics" in training.model_fields_set and not training.subtopics
+
+
+def check_subtopic_loss(old: StoredModel | None, settings: JobSettings) -> None:
+    """Sub-topics that are trained afresh are other ones, so the names of the `old` cannot stay."""
+    names = [repr(name) for name in old.subtopic_names if name] if old else []
+    if not (old and names) or (each := old.manifest.settings["subtopics"]) == settings.training.subtopics:
+        return
+    if not (settings.overwrites or discards_subtopics(settings.training)):
+        raise InputError(
+            f"The model at {old.path} would lose the names of its sub-topics ({first_few(names)}).",
+            f"Give --subtopics {each} to keep them, or --subtopics 0 once to discard them.",
+        )
 
 
 def has_grown(corpus: StoredCorpus | None, model: StoredModel | None) -> bool:
@@ -64,9 +83,8 @@ def check_losses(
     generated = {
         topic: each.name for topic, each in old.edits.generated.items() if topic not in edits.generated
     }
-    if gone := [
-        repr(name) for name in (generated | chosen_names(old)).values() if name and name not in names
-    ]:
+    given = *(generated | chosen_names(old)).values(), *old.subtopic_names
+    if gone := [repr(name) for name in given if name and name not in names]:
         lost.append(f"its names ({first_few(gone)})")
     if old.edits.regroups and (old.edits.merged, old.edits.dropped) != (edits.merged, edits.dropped):
         lost.append("its merges and drops")
@@ -86,4 +104,4 @@ def check_copy(
     """As `check_losses`, before `model` is written to another folder with these names and edits."""
     if output != model.path and (old := StoredModel.replaceable_at(output)):
         is_same = old.unnamed_fingerprint == model.unnamed_fingerprint
-        check_losses(old, names, edits, keeps_nights=is_same, allowed=force)
+        check_losses(old, [*names, *model.subtopic_names], edits, keeps_nights=is_same, allowed=force)

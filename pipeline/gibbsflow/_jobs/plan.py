@@ -18,7 +18,7 @@ from gibbsflow._inference.priors.kinds import (
 )
 from gibbsflow._jobs.checkpoint import checkpointed_identity
 from gibbsflow._jobs.fingerprints import chain_identity, chain_settings, overrides_beta
-from gibbsflow._jobs.losses import chosen_names
+from gibbsflow._jobs.losses import chosen_names, discards_subtopics
 from gibbsflow._jobs.publish import Lineage
 from gibbsflow._locations import locate
 from gibbsflow._logs import logger
@@ -49,6 +49,19 @@ class TrainingPlan:
     window: Window | None
     """Documents that are outside it stay out of the counts."""
 
+    @property
+    def subtopics_from(self) -> StoredModel | None:
+        """The model whose sub-topics go on. As with edits, it is one whose topics the job's will be."""
+        model = self.existing
+        is_same = model and (
+            model.manifest.identity == self.lineage.identity or _has_topics_of(model, self.start)
+        )
+        if not (model and is_same and any(model.subtopic_names)):
+            model = self.start
+        return (
+            model if model and model.manifest.settings.get("subtopics") == self.training.subtopics else None
+        )
+
     def on(self, corpus: StoredCorpus) -> Self:
         """The plan that was made for a draft, once that is published as `corpus`."""
         return replace(self, lineage=self.lineage._replace(corpus=corpus))
@@ -57,8 +70,10 @@ class TrainingPlan:
     def kept_names(self) -> set[str | None]:
         """The new model's names, and the old ones that the job itself replaces."""
         old = self.existing.names if self.existing else []
+        children = self.existing if discards_subtopics(self.training) else self.subtopics_from
         return {
             *self.lineage.names,
+            *(children.subtopic_names if children else []),
             *(name for topic, name in enumerate(old) if topic in self.training.topic_names),
         }
 
@@ -150,7 +165,7 @@ def _is_own_start(
         return "start_from" in settings.inherited and model.trained_on(corpus)
     # The job whose model has been named or edited must keep its topics, even on new input.
     same_job = chain_settings(_with_topics_for(prior_of(model), training))
-    is_curated = not model.edits.is_empty or any(chosen_names(model).values())
+    is_curated = not model.edits.is_empty or any(chosen_names(model).values()) or any(model.subtopic_names)
     return is_curated and not changes(model.manifest.settings, same_job)
 
 

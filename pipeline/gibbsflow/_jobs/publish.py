@@ -8,10 +8,11 @@ from upath import UPath
 
 from gibbsflow._cluster.runtime import Runtime
 from gibbsflow._inference.priors.base import DocumentPrior
-from gibbsflow._jobs.checkpoint import CheckpointFolder, checkpoint_beside
+from gibbsflow._jobs.checkpoint import CheckpointFolder, checkpoint_beside, subtopics_checkpoint_beside
 from gibbsflow._jobs.describe import describe_draft, write_spellings
 from gibbsflow._jobs.fingerprints import named_fingerprint, unnamed_fingerprint
 from gibbsflow._jobs.rewrite import with_edits
+from gibbsflow._jobs.subtopics import SubtopicPlan
 from gibbsflow._logs import logger
 from gibbsflow._store.corpus import Part, StoredCorpus
 from gibbsflow._store.manifests import (
@@ -78,7 +79,9 @@ class ModelDraft(NamedTuple):
         checkpoints = CheckpointFolder(self.runtime, path, self.lineage.identity, job.config.iterations)
         return sample(self.runtime, job, checkpoints, Destination(self.folder, mixtures, names))
 
-    def complete(self, sampled: Sampled, prior: DocumentPrior, nights: Nights | None) -> None:
+    def complete(
+        self, sampled: Sampled, prior: DocumentPrior, nights: Nights | None, subtopics: SubtopicPlan
+    ) -> None:
         lineage, final, corpus = self.lineage, sampled.state, self.lineage.corpus.manifest
         lineage.corpus.check_unchanged()
         remove(self.scratch)
@@ -115,6 +118,8 @@ class ModelDraft(NamedTuple):
             priors=StoredPriors.of(final.priors),
             assignments=list(final.files),
         )
+        if subtopics.training.subtopics:
+            manifest = subtopics.write(self.runtime, self.folder, manifest)
         client = self.runtime.client()
         manifest = with_edits(client, self.folder, manifest, lineage.edits, prior.topics_by_label)
         write_spellings(client, self.folder, lineage.corpus, manifest)
@@ -133,6 +138,7 @@ def drafting_model(runtime: Runtime, lineage: Lineage, keep: Collection[str] = (
         with runtime.publish(output, "model", keep) as draft:
             yield ModelDraft(runtime, lineage, draft)
         discard(checkpoint, "checkpoint")
+        discard(subtopics_checkpoint_beside(output), "checkpoint")
     model = StoredModel.open(output)
     _log_movement(model)
     _warn_of_outdated_edits(model)

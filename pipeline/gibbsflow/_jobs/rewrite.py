@@ -16,16 +16,22 @@ from gibbsflow._analysis.rising import edited_tokens, find_rising, read_tallies
 from gibbsflow._cluster.partitions import map_partitions
 from gibbsflow._cluster.runtime import Runtime
 from gibbsflow._inference.priors.kinds import prior_of
+from gibbsflow._jobs.checkpoint import subtopics_checkpoint_beside
 from gibbsflow._jobs.describe import describe_draft
 from gibbsflow._jobs.fingerprints import named_fingerprint
-from gibbsflow._jobs.losses import check_copy, chosen_names
+from gibbsflow._jobs.losses import check_copy, check_subtopic_loss, chosen_names
+from gibbsflow._jobs.subtopics import SubtopicPlan, check_subtopics
 from gibbsflow._logs import logger
+from gibbsflow._settings.job import JobSettings
+from gibbsflow._store import subtopics
 from gibbsflow._store.cells import as_cells, as_matrix, listed_words, read_cells, write_cells
-from gibbsflow._store.files import read_table, write_table
+from gibbsflow._store.corpus import StoredCorpus
+from gibbsflow._store.files import fingerprint, read_table, write_table
 from gibbsflow._store.manifests import Edits, ModelManifest
 from gibbsflow._store.mapping import TopicMapping, with_descriptions
 from gibbsflow._store.mixtures import with_names, write_rows
 from gibbsflow._store.model import UNEDITED, StoredModel
+from gibbsflow._store.publish import discard
 from gibbsflow._store.swap import copy_files, files_in, take_files
 from gibbsflow._training.seed_words import check_topic_numbers
 
@@ -49,6 +55,28 @@ def rename(
     return renamed
 
 
+def divide(
+    runtime: Runtime, model: StoredModel, settings: JobSettings, corpus: StoredCorpus | None = None
+) -> StoredModel:
+    """Give a finished model the sub-topics that the job asks for. Its topics are not trained again."""
+    each = settings.training.subtopics
+    if each == model.manifest.settings.get("subtopics", 0):
+        return model
+    check_subtopic_loss(model, settings)
+    plan = None
+    if each:
+        corpus = corpus or model.needed_corpus("Training sub-topics")
+        check_subtopics(corpus, model.size, each)
+        plan = SubtopicPlan.of(corpus, model.path, settings)
+    changes = {"subtopics": None, "settings": model.manifest.settings | {"subtopics": each}}
+    with runtime.signals, runtime.progress.stage(model.path, "starting"):
+        divided = rewrite(runtime, model, model.path, model.names, {}, model.edits, changes, plan)
+    discard(subtopics_checkpoint_beside(model.path), "checkpoint")
+    done = "Gave new sub-topics to" if each else "Took the sub-topics from"
+    logger.info("%s the model at %s. Its topics are as they were.", done, model.path)
+    return divided
+
+
 def rewrite(
     runtime: Runtime,
     model: StoredModel,
@@ -56,15 +84,20 @@ def rewrite(
     names: list[str | None],
     chosen: Mapping[int, str],
     edits: Edits,
+    fields: Mapping[str, Any] | None = None,
+    plan: SubtopicPlan | None = None,
 ) -> StoredModel:
     """Publish the model again, with these names and edits. It needs no corpus and no cluster.
 
     `names` has every topic's name. `chosen` has those that the user has just given, where "" is none.
+    `fields` replace those of the manifest. Only a `plan` for new sub-topics needs the corpus and a cluster.
     """
-    manifest = model.manifest
+    manifest = model.manifest.model_copy(update=fields)
+    loses_subtopics = bool(model.manifest.subtopics and not manifest.subtopics)
     check_copy(model, names, edits, output, runtime.machine.force)
     parts = [f"document_topics/{entry.name}" for entry in manifest.parts]
-    others = [name for name in manifest.files if not name.startswith((*_EDITED_TABLES, UNEDITED))]
+    rewritten = *_EDITED_TABLES, UNEDITED, subtopics.TABLE, *[subtopics.CELLS] * loses_subtopics
+    others = [name for name in manifest.files if not name.startswith(rewritten)]
     # A name that was taken away must not take away one that was generated since.
     earlier = {topic: name for topic, name in chosen_names(model).items() if name or not names[topic]}
     all_chosen = {str(topic): name for topic, name in {**earlier, **chosen}.items()}
@@ -80,9 +113,10 @@ def rewrite(
         copy_files(model.unedited_folder, folder, ["word_topic.parquet"])
         own = [name for name in model.unedited_topics.column_names if name not in ("documents", "label")]
         write_table(folder / "topics.parquet", _replaced(model.unedited_topics.select(own), name=names))
-        calls = [(model.unedited_folder / part, folder / part, names) for part in parts]
-        map_partitions(client, write_part, calls)
+        calls = [(model.unedited_folder / part, folder / part, names, loses_subtopics) for part in parts]
+        map_partitions(client, write_renamed_part, calls)
         renamed = manifest.model_copy(update=changes)
+        renamed = plan.write(runtime, folder, renamed) if plan else renamed
         draft.manifest = edited = with_edits(client, folder, renamed, edits, prior_of(model).topics_by_label)
         describe_draft(client, folder, edited)
     return StoredModel.open(output)
@@ -120,29 +154,36 @@ def with_edits(
     edits = edits.with_current_names(names)
     topics = with_descriptions(topics, edits)
     write_table(folder / "topics.parquet", topics)
+    if children := manifest.subtopics:
+        divided = fingerprint(manifest.fingerprint, children.fingerprint, children.names)
+        manifest = manifest.model_copy(update={"fingerprint": divided})
     if edits.is_empty:
         return manifest
     if edits.regroups:
-        mapping, unedited = TopicMapping(edits, manifest.topics), folder / UNEDITED
+        mapping, unedited = TopicMapping(edits, manifest.topics, children), folder / UNEDITED
         tables = [name for name in files_in(folder) if name.startswith(_EDITED_TABLES)]
         take_files(folder, unedited, tables)
         _write_topics(folder, topics, mapping, manifest.words)
         parts = [name for name in tables if name.startswith("document_topics/")]
         calls = [(unedited / part, folder / part, names, mapping, topics_by_label) for part in parts]
-        map_partitions(client, write_part, calls)
+        map_partitions(client, write_edited_part, calls)
     changes = {"edits": edits, "fingerprint": edits.edited_fingerprint(manifest.fingerprint)}
     return manifest.model_copy(update=changes)
 
 
-def write_part(
+def write_renamed_part(path: UPath, target: UPath, names: list[str | None], loses_subtopics: bool) -> None:
+    rows = read_table(path)
+    write_rows(target, with_names(subtopics.without_subtopics(rows) if loses_subtopics else rows, names))
+
+
+def write_edited_part(
     path: UPath,
     target: UPath,
     names: list[str | None],
-    mapping: TopicMapping | None = None,
-    topics_by_label: Mapping[str, int] | None = None,
+    mapping: TopicMapping,
+    topics_by_label: Mapping[str, int],
 ) -> None:
-    rows = read_table(path)
-    write_rows(target, with_names(mapping.rows(rows, topics_by_label or {}) if mapping else rows, names))
+    write_rows(target, with_names(mapping.rows(read_table(path), topics_by_label), names))
 
 
 def _write_topics(folder: UPath, topics: pa.Table, mapping: TopicMapping, words: int) -> None:

@@ -15,12 +15,13 @@ from gibbsflow._formats.readers.columns import ColumnError, kept_for
 from gibbsflow._jobs.changes import spelled
 from gibbsflow._jobs.date_order import record_date_order
 from gibbsflow._jobs.folder import StoredJob, check_folder
+from gibbsflow._jobs.losses import check_subtopic_loss
 from gibbsflow._jobs.nights.inputs import list_inputs, sort_inputs
 from gibbsflow._jobs.nights.night import add_night, check_nightly, window_after
 from gibbsflow._jobs.prepare import prepare_corpus
 from gibbsflow._jobs.report import check_columns, write_report
 from gibbsflow._jobs.resolve import resolve
-from gibbsflow._jobs.rewrite import name_topics
+from gibbsflow._jobs.rewrite import divide, name_topics
 from gibbsflow._jobs.train import checked_plan, train_as_planned, train_model
 from gibbsflow._locations import locate
 from gibbsflow._logs import logger
@@ -65,6 +66,7 @@ def run_job(
             model = add_night(runtime, source, *history, page, settings)
         else:
             model = _prepare_and_train(runtime, source, folder, settings, rebuilt, bool(stored.model))
+        model = divide(runtime, model, settings)
         model = record_date_order(runtime, model, settings.reporting.date_order)
         write_report(runtime, model, page, settings)
     if rebuilt:  # Files may have come since.
@@ -77,6 +79,7 @@ def run_job(
 def _check_job(source: Any, folder: UPath, stored: StoredJob, settings: JobSettings) -> None:
     """Refuse before any work what a later stage would."""
     check_recordable(folder)
+    check_subtopic_loss(stored.model, settings)
     if settings.nightly.incremental:
         check_nightly(source, settings)
     elif stored.has_grown and settings.retrains not in (Retrains.ALWAYS, Retrains.NEVER):

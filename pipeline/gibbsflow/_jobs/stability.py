@@ -84,8 +84,8 @@ class _Reruns:
         is_usual = prior.can_be_refitted(runtime.joined_client(corpus.path), corpus)
         return cls(runtime, model, corpus, settings, None if is_usual else prior)
 
-    def train(self, seed: int, output: UPath) -> StoredModel:
-        settings = self.settings.with_values({"seed": seed})
+    def train(self, seed: int, output: UPath, **others: Any) -> StoredModel:
+        settings = self.settings.with_values({"seed": seed, **others})
         return train_model(self.runtime, self.corpus, output, settings, self.model.window, self.prior)
 
     def compare(self, count: int) -> Stability:
@@ -101,7 +101,7 @@ class _Reruns:
                 logger.info(
                     "Run %d of %d, with seed %d.", number, count, seed, extra={"fields": {"seed": seed}}
                 )
-                other = self.train(seed, folder / f"seed-{seed}")
+                other = self.train(seed, folder / f"seed-{seed}", subtopics=0)
                 runs.append(self._judged(other))
                 cosines.append(matched_cosines(own, other.topic_word))
             remove(folder)

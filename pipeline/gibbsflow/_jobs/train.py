@@ -6,10 +6,11 @@ from gibbsflow._cluster.runtime import Runtime
 from gibbsflow._inference.priors.base import DocumentPrior, Run
 from gibbsflow._jobs.changes import log_replacement
 from gibbsflow._jobs.checkpoint import clear_up_after
-from gibbsflow._jobs.losses import check_losses
+from gibbsflow._jobs.losses import check_losses, check_subtopic_loss
 from gibbsflow._jobs.plan import TrainingPlan, plan_training
 from gibbsflow._jobs.publish import drafting_model
-from gibbsflow._jobs.rewrite import name_topics, rename
+from gibbsflow._jobs.rewrite import divide, name_topics, rename
+from gibbsflow._jobs.subtopics import SubtopicPlan, check_subtopics
 from gibbsflow._logs import logger
 from gibbsflow._settings.job import JobSettings, Retrains
 from gibbsflow._store.corpus import Part, StoredCorpus
@@ -33,23 +34,26 @@ def train_model(
 ) -> StoredModel:
     """Documents that are outside the `window` stay out of the counts. `prior` is that of `plan_training`."""
     if named := _only_to_name(corpus, output, settings):
-        return _current(named, name_topics(runtime, named, settings.training.topic_names))
+        renamed = name_topics(runtime, named, settings.training.topic_names)
+        return _current(named, divide(runtime, renamed, settings))
     return train_as_planned(runtime, checked_plan(runtime, corpus, output, settings, window, prior), settings)
 
 
 def train_as_planned(runtime: Runtime, plan: TrainingPlan, settings: JobSettings) -> StoredModel:
     corpus = plan.lineage.corpus
     if plan.existing and plan.is_current:
-        return _current(
-            plan.existing, rename(runtime, plan.existing, plan.lineage.names, plan.training.topic_names)
-        )
+        renamed = rename(runtime, plan.existing, plan.lineage.names, plan.training.topic_names)
+        return _current(plan.existing, divide(runtime, renamed, settings, corpus))
     if plan.existing:
         log_replacement(plan.existing, plan, settings.overwrites)
 
     with drafting_model(runtime, plan.lineage) as draft:
         parts, nights = _within(runtime, corpus, plan.window)
         job = sampler_input(runtime, plan, parts, settings, draft.scratch)
-        draft.complete(draft.sample(job, corpus.parts, plan.lineage.names), job.config.prior, nights)
+        start = WarmStart.match(plan.subtopics_from, corpus) if plan.subtopics_from else None
+        subtopics = SubtopicPlan.of(corpus, plan.lineage.output, settings, start)
+        sampled = draft.sample(job, corpus.parts, plan.lineage.names)
+        draft.complete(sampled, job.config.prior, nights, subtopics)
     return StoredModel.open(plan.lineage.output)
 
 
@@ -63,6 +67,8 @@ def checked_plan(
 ) -> TrainingPlan:
     """As `plan_training`, but refuse a plan that would lose what users have put into the model there."""
     plan = plan_training(runtime, corpus, output, settings, window, prior)
+    check_subtopics(corpus, plan.training.topics, plan.training.subtopics)
+    check_subtopic_loss(plan.existing, settings)
     if plan.existing and not plan.is_current:
         check_losses(plan.existing, plan.kept_names, plan.lineage.edits, allowed=settings.overwrites)
     return plan

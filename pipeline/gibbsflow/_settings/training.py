@@ -15,6 +15,13 @@ class Training(Settings):
     affects = Affects.CHAIN
 
     topics: int = setting(20, "Number of topics.", flags=("-k", "--topics"), ge=1, le=32_768, common=True)
+    subtopics: int = setting(
+        0,
+        "Divide each topic into about so many sub-topics, more for the larger. The topics stay as they are.",
+        ge=0,
+        le=32_768,
+        affects=Affects.OUTPUTS,
+    )
     iterations: int = setting(
         500, "Sweeps over the corpus.", ge=1, le=1_000_000, affects=Affects.STOPPING, common=True
     )
@@ -77,6 +84,13 @@ class Training(Settings):
     @classmethod
     def _empty_as_none(cls, value: str | None) -> str | None:
         return value or None
+
+    @field_validator("subtopics")
+    @classmethod
+    def _none_or_several(cls, value: int) -> int:
+        if value == 1:
+            raise ValueError("It should be 2 or more, or 0 for none")
+        return value
 
     @field_validator("seed_words", mode="before")
     @classmethod

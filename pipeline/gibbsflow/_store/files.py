@@ -15,6 +15,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._locations import OBJECT_STORES
 from gibbsflow._outages import reporting_outages
 
+SUBTOPIC_COLUMNS = "top_subtopic", "subtopics", "subtopic_weights"
 _OWN_COLUMNS = {"words", "tokens", "top_topic", "name", "topics", "weights"}
 _SMALL_FILE = 1 << 20
 """So many bytes are fetched in one read. Arrow would fetch the last 64 KiB, and then the columns again."""
@@ -59,7 +60,9 @@ def read_schema(path: UPath) -> pa.Schema:
 
 def kept_columns(part: UPath) -> dict[str, pa.Field]:
     """The id and the kept columns of a part file of a corpus or of a model."""
-    return {field.name: field for field in read_schema(part) if field.name not in _OWN_COLUMNS}
+    schema = read_schema(part)
+    own = _OWN_COLUMNS.union(SUBTOPIC_COLUMNS) if {*SUBTOPIC_COLUMNS} <= {*schema.names} else _OWN_COLUMNS
+    return {field.name: field for field in schema if field.name not in own}
 
 
 def holds_vectors(kind: pa.DataType) -> bool:

@@ -12,8 +12,9 @@ import pyarrow as pa
 from scipy.sparse import csr_array, diags_array
 
 from gibbsflow._errors import InputError
-from gibbsflow._store.manifests import Edits
+from gibbsflow._store.manifests import Edits, Subtopics
 from gibbsflow._store.mixtures import PREDICTED_LABEL, predicted_labels, weights, with_dropped
+from gibbsflow._store.subtopics import subtopic_weights, with_subtopics, without_subtopics
 
 Matrix = TypeVar("Matrix", np.ndarray, csr_array)
 
@@ -25,7 +26,7 @@ _LEAST_KEPT = 0.2
 class TopicMapping:
     """Without merges or drops, each method returns its argument."""
 
-    def __init__(self, edits: Edits, size: int) -> None:
+    def __init__(self, edits: Edits, size: int, subtopics: Subtopics | None = None) -> None:
         self.is_identity = not edits.regroups
         self.targets = np.arange(size)
         """For each of the sampler's topics, the number that it goes by, or DROPPED."""
@@ -34,6 +35,8 @@ class TopicMapping:
         self.targets[edits.dropped] = DROPPED
         self.numbers = np.flatnonzero(self.targets == np.arange(size))
         """The topics that remain."""
+        self.parents = self.targets[subtopics.parents if subtopics else []]
+        """For each sub-topic, the number that its topic goes by, or DROPPED."""
 
     @cached_property
     def _matrix(self) -> csr_array:
@@ -88,7 +91,14 @@ class TopicMapping:
         if topics_by_label:
             columns[PREDICTED_LABEL] = predicted_labels(columns, self._labels(topics_by_label))
         edited = pa.table({name: columns.get(name, rows[name]) for name in rows.column_names})
+        if len(self.parents):
+            edited = with_subtopics(without_subtopics(edited), self._subtopic_weights(edited), self.parents)
         return with_dropped(edited, pa.array(dropped)) if DROPPED in self.targets else edited
+
+    def _subtopic_weights(self, rows: pa.Table) -> csr_array:
+        """For rows whose topics are mapped already. The children of dropped topics leave with them."""
+        kept = subtopic_weights(rows, len(self.parents)) @ diags_array(1.0 * (self.parents != DROPPED))
+        return diags_array(np.array(rows["top_topic"].is_valid()) / kept.sum(axis=1).clip(1e-300)) @ kept
 
     def _labels(self, topics_by_label: Mapping[str, int]) -> dict[int, str]:
         """A merged topic keeps its own label. If it has none, it takes the first of its members' labels."""

@@ -18,7 +18,8 @@ PREDICTED_LABEL = "predicted_label"
 def write_rows(path: UPath, rows: pa.Table) -> None:
     """Ids and weights seldom repeat, so a dictionary would only make them larger and slower to write."""
     repeating = [name for name in rows.column_names if name not in ("id", "topics", "weights")]
-    write_table(path, rows, compression="snappy", use_dictionary=[*repeating, "topics.list.element"])
+    lists = ["topics.list.element", "subtopics.list.element"]
+    write_table(path, rows, compression="snappy", use_dictionary=[*repeating, *lists])
 
 
 def with_names(rows: pa.Table, names: Sequence[str | None]) -> pa.Table:

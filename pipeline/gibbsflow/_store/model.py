@@ -15,6 +15,7 @@ from gibbsflow._errors import InputError, Replaced
 from gibbsflow._locations import Location, locate
 from gibbsflow._logs import logger
 from gibbsflow._outages import is_file, raise_if_outage
+from gibbsflow._store import subtopics
 from gibbsflow._store.cells import as_matrix, from_columns
 from gibbsflow._store.corpus import Part, StoredCorpus, emptied, read_part, unpack_words
 from gibbsflow._store.files import fingerprint, read_table
@@ -94,7 +95,8 @@ class StoredModel:
     @property
     def edited_fingerprint(self) -> str:
         """Models that share this differ at most in their topics' names."""
-        return self.edits.edited_fingerprint(self.unnamed_fingerprint)
+        edited, children = self.edits.edited_fingerprint(self.unnamed_fingerprint), self.manifest.subtopics
+        return fingerprint(edited, children.fingerprint) if children else edited
 
     @property
     def stamp(self) -> str:
@@ -112,7 +114,7 @@ class StoredModel:
 
     @cached_property
     def mapping(self) -> TopicMapping:
-        return TopicMapping(self.edits, self.size)
+        return TopicMapping(self.edits, self.size, self.manifest.subtopics)
 
     @cached_property
     def priors(self) -> Priors:
@@ -176,13 +178,29 @@ class StoredModel:
 
     @cached_property
     def _cells(self) -> SparseCounts:
+        return self._read_cells(self.unedited_folder / "word_topic.parquet", self.size)
+
+    @cached_property
+    def subtopics(self) -> pa.Table | None:
+        """A row for each sub-topic whose topic is not dropped."""
+        with self.reading() if self.manifest.subtopics else nullcontext():
+            return read_table(self.folder / subtopics.TABLE) if self.manifest.subtopics else None
+
+    @property
+    def subtopic_names(self) -> list[str | None]:
+        return self.manifest.subtopics.names if self.manifest.subtopics else []
+
+    @cached_property
+    def subtopic_cells(self) -> SparseCounts:
+        return self._read_cells(self.folder / subtopics.CELLS, len(self.mapping.parents))
+
+    def _read_cells(self, path: UPath, size: int) -> SparseCounts:
         """They are checked here, as the kernels trust them."""
-        path = self.unedited_folder / "word_topic.parquet"
         words = self.manifest.words
         with self.reading(names=False):
             word, topic, count = (each.to_numpy() for each in read_table(path, ["word_id", "topic", "count"]))
-        inside = (word >= 0) & (word < words) & (topic >= 0) & (topic < self.size) & (count > 0)
-        ascending = np.diff(word.astype(np.int64) * self.size + topic) > 0
+        inside = (word >= 0) & (word < words) & (topic >= 0) & (topic < size) & (count > 0)
+        ascending = np.diff(word.astype(np.int64) * size + topic) > 0
         if not (inside.all() and ascending.all()):
             raise InputError(f"{path} does not match {self.path / 'model.json'}. Restore it, or train again.")
         return from_columns(word, topic, count, words)

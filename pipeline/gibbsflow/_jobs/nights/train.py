@@ -15,6 +15,7 @@ from gibbsflow._cluster.survey import survey
 from gibbsflow._errors import InputError
 from gibbsflow._inference.priors.kinds import prior_of
 from gibbsflow._jobs.publish import Lineage, drafting_model
+from gibbsflow._jobs.subtopics import SubtopicPlan
 from gibbsflow._logs import logger, silenced
 from gibbsflow._settings.base import Affects
 from gibbsflow._settings.job import JobSettings
@@ -31,7 +32,7 @@ from gibbsflow._training.config import OnlineUpdate, SamplerConfig
 from gibbsflow._training.replay import TakenOut, choose_replay, take_out
 from gibbsflow._training.request import Sampled, SamplerInput
 from gibbsflow._training.seed_words import seed_counts
-from gibbsflow._training.warm_start import Continuation
+from gibbsflow._training.warm_start import Continuation, WarmStart
 from gibbsflow._training.window import apply_window, day_of, is_due
 from gibbsflow_kernels.inference import BURN_IN
 from gibbsflow_kernels.layout import MAX_TOPICS
@@ -107,7 +108,10 @@ def train_night(
             new_words=addition.new_words if addition else [],
             **_find_rising(client, draft.folder, before, night, sampled.tokens, taken),
         )
-        draft.complete(sampled, job.config.prior, nights)
+        # The night goes on with the sub-topics that there are. Another number of them is trained afterwards.
+        as_before = settings.with_values({"subtopics": before.manifest.settings.get("subtopics", 0)})
+        subtopics = SubtopicPlan.of(corpus, before.path, as_before, _same_words(before, corpus))
+        draft.complete(sampled, job.config.prior, nights, subtopics)
     return StoredModel.open(before.path)
 
 
@@ -227,9 +231,14 @@ def _sampler_input(
     paths = scratch / "expired.parquet", scratch / "replayed.parquet"
     for path, counts in zip(paths, (taken.expired, taken.replayed), strict=True):
         write_cells(path, as_cells(counts))
-    rows = np.minimum(np.arange(words), before.manifest.words)
+    rows = _same_words(before, corpus).rows
     start = Continuation(before, rows, online.smoothed(priors), *paths, of_themes).kept_in(scratch / "start")
     return SamplerInput(corpus, parts, config, State(0, priors), settings.resources, start)
+
+
+def _same_words(before: StoredModel, corpus: StoredCorpus) -> WarmStart:
+    """A night's words keep their ids, and new ones come after them."""
+    return WarmStart(before, np.minimum(np.arange(corpus.words), before.manifest.words))
 
 
 def _frozen_tokens(before: StoredModel, taken: TakenOut) -> int:

@@ -37,6 +37,7 @@ from gibbsflow._store.manifests.model import (
     RisingTopic,
     SeedRun,
     Stability,
+    Subtopics,
     Window,
     WorkerHardware,
 )

@@ -71,6 +71,22 @@ class Edits(Fields):
         return self.model_copy(update={"names": edited, "generated": generated})
 
 
+class Subtopics(Fields):
+    """The children of a model's topics."""
+
+    fingerprint: str
+    """Sub-topics that share this differ at most in their names."""
+    parents: list[NonNegativeInt]
+    """For each sub-topic, the sampler's topic whose tokens it has."""
+    priors: StoredPriors
+    edits: Edits = Edits()
+    """Only their names, by their own numbers."""
+
+    @property
+    def names(self) -> list[str | None]:
+        return self.edits.named([None] * len(self.parents), self.edits.names)
+
+
 class SeedRun(Fields):
     seed: NonNegativeInt
     perplexity: float
@@ -216,6 +232,7 @@ class ModelManifest(Manifest):
     nights: Nights | None = None
     edits: Edits = Edits()
     stability: Stability | None = None
+    subtopics: Subtopics | None = None
     source: StoredSource | None = None
     """What gives each document a prior of its own."""
     parts: list[PartEntry]
@@ -229,6 +246,15 @@ class ModelManifest(Manifest):
         named = [*self.edits.names, *self.edits.generated]
         if len(set(regrouped)) < len(regrouped) or max([0, *regrouped, *named]) >= self.topics:
             raise ValueError("edits has a topic twice, or one that the model lacks")
+        return self
+
+    @model_validator(mode="after")
+    def _children_for_each_topic(self) -> Self:
+        if children := self.subtopics:
+            is_whole = set(children.parents) == set(range(self.topics))
+            is_in_order = children.parents == sorted(children.parents)
+            if not (is_whole and is_in_order and len(children.priors.alpha) == len(children.parents)):
+                raise ValueError("subtopics does not fit the topics")
         return self
 
     @model_validator(mode="after")

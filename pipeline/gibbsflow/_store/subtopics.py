@@ -1,0 +1,50 @@
+"""A model's sub-topics: their files, and their columns in the rows of `document_topics`.
+
+Each topic as it was trained is the parent of some sub-topics, which share out its tokens. Sub-topics are
+numbered through the whole model, parent by parent.
+"""
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from gibbsflow._store.files import SUBTOPIC_COLUMNS
+from gibbsflow._store.mixtures import weights
+
+TABLE = "subtopics.parquet"
+CELLS = "word_subtopic.parquet"
+"""As `word_topic.parquet`, but its `topic` is a sub-topic's number. Edits leave it as it is."""
+TOP, NUMBERS, WEIGHTS = COLUMNS = SUBTOPIC_COLUMNS
+
+
+def subtopic_weights(rows: pa.Table, size: int) -> csr_array:
+    """(rows, sub-topics), for a model that has `size` of them."""
+    return weights(pa.table({"topics": rows[NUMBERS], "weights": rows[WEIGHTS]}), size)
+
+
+def without_subtopics(rows: pa.Table) -> pa.Table:
+    return rows.drop_columns(list(COLUMNS))
+
+
+def with_subtopics(rows: pa.Table, shares: csr_array, parents: np.ndarray) -> pa.Table:
+    """The rows with the columns of sub-topics after `weights`. A kept column of such a name makes way.
+
+    `shares` is (rows, sub-topics). `top_subtopic` is the heaviest of those whose parent is `top_topic`.
+    """
+    cells = shares.tocoo()
+    cells.eliminate_zeros()
+    order = np.lexsort((cells.col, -cells.data, cells.row))  # Each row lists its largest weight first.
+    row, numbers = cells.row[order], cells.col[order]
+    starts = np.searchsorted(row, np.arange(len(rows) + 1)).astype(np.int32)
+    of_top = np.flatnonzero(parents[numbers] == rows["top_topic"].fill_null(-1).to_numpy()[row])
+    first = np.append(of_top, len(row))[np.searchsorted(of_top, starts[:-1])]
+    listed = pa.array(numbers, pa.int32())
+    columns = (
+        listed.take(pa.array(first, mask=first >= starts[1:])),
+        pa.ListArray.from_arrays(starts, listed),
+        pa.ListArray.from_arrays(starts, cells.data[order].astype(np.float32)),
+    )
+    rows = rows.rename_columns([f"kept_{name}" if name in COLUMNS else name for name in rows.column_names])
+    for place, (name, column) in enumerate(zip(COLUMNS, columns, strict=True), 1):
+        rows = rows.add_column(rows.column_names.index("weights") + place, name, column)
+    return rows

@@ -1,0 +1,193 @@
+"""Sub-topics share out their topics' tokens and weights, and leave the topics as they are."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from scipy.sparse import csr_array
+
+import gibbsflow as gf
+from families import KINDS, SETTINGS, check_sums, write_families
+from gibbsflow._store.subtopics import COLUMNS
+from gibbsflow._training import attempt
+from gibbsflow._training.subtopics import count_children, shared_out
+from nights import essence, stamps
+
+
+@pytest.fixture
+def run(client, tmp_path):
+    def run(out="out", source=None, **settings):
+        settings = {name: value for name, value in (SETTINGS | settings).items() if value is not None}
+        settings = {"workers": 1, "keep_column": ["kind", "date"]} | settings
+        return gf.run(source or tmp_path / "inbox", tmp_path / out, client=client, **settings)
+
+    write_families(tmp_path / "inbox", 1)
+    return run
+
+
+def kinds_of(rows):
+    """Each kind of document's sub-topic. All its documents must agree, and no two kinds."""
+    pairs = set(zip(rows["kind"].to_pylist(), rows["top_subtopic"].to_pylist(), strict=True))
+    assert len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values()))
+    return dict(pairs)
+
+
+def files_of(model):
+    names = [
+        name
+        for name in model._stored.manifest.files
+        if name.endswith(".parquet") and name != "history.parquet"
+    ]
+    return {name: pq.read_table(model.path / name) for name in names}
+
+
+def test_children_find_the_kinds_and_leave_the_topics_alone(run, client, tmp_path):
+    whole, plain = run("whole"), run(subtopics=None)
+    check_sums(whole)
+    assert len(kinds_of(whole.document_topics)) == 6
+    before = files_of(plain)
+    assert whole.topics.equals(plain.topics)
+    assert whole.document_topics.drop_columns(list(COLUMNS)).equals(plain.document_topics)
+
+    history = plain.history
+    added = run(workers=3)
+    assert added.history.equals(history)  # Its timings would differ if it had been trained again.
+    assert files_of(added) == files_of(whole)
+    unchanged = stamps(tmp_path / "out")
+    run()
+    assert stamps(tmp_path / "out") == unchanged
+    assert len(run(subtopics=3)._stored.subtopics) == 9
+    removed = run(subtopics=None)
+    assert files_of(removed) == before and removed.history.equals(history)
+    assert removed._stored.manifest.fingerprint == plain._stored.manifest.fingerprint
+
+
+def test_new_documents_get_what_the_training_documents_got(run, client, tmp_path):
+    model = run(held_out=0.2)
+    texts = pq.read_table(tmp_path / "inbox").select(["id", "text"])[::-1]
+    texts = pa.concat_tables(
+        [pa.table({"id": ["mixed", "empty"], "text": ["fruitred1 bank2 army3 " * 3, "zzz"]}), texts]
+    )
+    gf.infer(model, texts, tmp_path / "labels", client=client)
+    rows = pq.read_table(tmp_path / "labels")
+    check_sums(model, rows)
+    assert rows.select(COLUMNS)[2:][::-1].equals(model.document_topics.select(COLUMNS))
+    assert rows["subtopics"][1].as_py() == []
+
+    gf.infer(run(held_out=0.2, subtopics=None), texts, tmp_path / "labels", client=client)
+    assert "top_subtopic" not in pq.read_table(tmp_path / "labels").column_names
+
+
+def test_merged_topics_pool_their_children_and_dropped_ones_lose_them(run, client, tmp_path):
+    before = files_of(run())
+    edited = gf.edit(tmp_path / "out", merge=[2, 0], drop=1)
+    assert edited._stored.subtopics.select(["subtopic", "topic"]).to_pydict() == {
+        "subtopic": [0, 1, 4, 5],
+        "topic": [2, 2, 2, 2],
+    }
+    check_sums(edited)
+    gf.infer(
+        edited, ["fruitred1 bank2 army3 " * 3, "fruit1", "bank1", "army1"], tmp_path / "labels", client=client
+    )
+    check_sums(edited, pq.read_table(tmp_path / "labels"))
+    check_sums(run(subtopics=3))
+    assert run().topics["topic"].to_pylist() == [2]
+    assert files_of(gf.edit(tmp_path / "out", undo=True)) == before
+
+
+def test_nights_keep_the_numbers_and_the_sums(run, tmp_path):
+    settings = {"incremental": True, "window": "25d", "time_column": "date", "dedupe": True}
+    first = kinds_of(run(**settings).document_topics)
+    write_families(tmp_path / "inbox", 2, KINDS * 200)
+    run(**settings | {"subtopics": None})
+    for night, kinds in enumerate(
+        [KINDS * 2, KINDS * 5 + [("cloud", "cloudred"), ("cloud", "cloudblue")] * 30], 3
+    ):
+        write_families(tmp_path / "inbox", night, kinds)
+        model = run(**settings, add_topics=1)
+        check_sums(model)
+    found = kinds_of(model.document_topics)
+    assert first.items() <= found.items() and {found["cloudred"], found["cloudblue"]} == {6, 7}
+
+    _, nights, _ = essence(tmp_path / "out")
+    other = run(**settings | {"subtopics": 3})
+    check_sums(other)
+    assert len(other._stored.subtopics) == 12 and essence(tmp_path / "out")[1] == nights
+
+
+@pytest.mark.slow
+def test_a_night_of_copies_has_nothing_to_sample(run, tmp_path):
+    write_families(tmp_path / "inbox", 1, KINDS * 200)
+    counts = run(incremental=True, dedupe=True, iterations=12)._stored.subtopics["share"]
+    copies = pq.read_table(tmp_path / "inbox")[:5].set_column(0, "id", [list("abcde")])
+    pq.write_table(copies, tmp_path / "inbox" / "night-2.parquet")
+    model = run(incremental=True, dedupe=True, iterations=12)
+    check_sums(model)
+    assert model._stored.subtopics["share"].equals(counts) and len(model.document_topics) == 1205
+
+
+@pytest.mark.slow
+def test_a_run_that_starts_from_a_model_keeps_its_numbers(run, tmp_path):
+    first = run()
+    source = write_families(tmp_path / "other", 2)
+    later = run("later", source, start_from=first.path, seed=5)
+    check_sums(later)
+    assert kinds_of(later.document_topics) == kinds_of(first.document_topics)
+
+
+@pytest.mark.slow
+def test_training_that_is_cut_short_resumes_to_the_same_bits(run, tmp_path, monkeypatch, caplog):
+    whole = files_of(run("whole"))
+    run(subtopics=None)
+    save = attempt.Attempt._save_checkpoint
+
+    def save_and_stop(self):
+        save(self)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(attempt.Attempt, "_save_checkpoint", save_and_stop)
+        run(checkpoint_every=25)
+    assert gf.load(tmp_path / "out")._stored.subtopics is None
+    with caplog.at_level("INFO", "gibbsflow"):
+        assert files_of(run()) == whole
+    assert "Resuming from iteration 25" in caplog.text
+    assert not (tmp_path / "out" / "model.subtopics.checkpoint").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"subtopics": 1}, "2 or more"),
+        ({"subtopics": 11_000}, "at most 32,768"),
+        ({"keep_column": "subtopics"}, "kept_subtopics"),
+    ],
+)
+def test_refusals(run, tmp_path, settings, message):
+    with pytest.raises(gf.InputError, match=message):
+        run(
+            source=pa.table({"text": ["one two", "two one"] * 5, "subtopics": range(10)}),
+            min_df=1,
+            **settings | {"keep_column": settings.get("keep_column", [])},
+        )
+    assert not (tmp_path / "out" / "model").exists()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_larger_topics_get_more_children(seed):
+    draw = np.random.default_rng(seed)
+    tokens, each = np.sort(draw.geometric(0.01, draw.integers(1, 40)) ** 2 - 1) + 1, int(draw.integers(2, 12))
+    counts = count_children(tokens, each)
+    assert counts.sum() == each * len(tokens) and counts.min() >= 2
+    assert (np.diff(counts) >= -1).all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_counts_are_shared_out_whole_and_in_proportion(seed):
+    draw = np.random.default_rng(seed)
+    parents = np.repeat(np.arange(4), draw.integers(2, 5, 4))
+    earlier, belongs = draw.integers(-20, 30, (15, len(parents))).clip(0), parents[:, None] == np.arange(4)
+    counts = draw.integers(0, earlier @ belongs + 1)
+    shared = shared_out(csr_array(counts), csr_array(earlier), parents).toarray()
+    assert np.array_equal(shared @ belongs, counts)
+    assert np.abs(shared - earlier * (counts / (earlier @ belongs).clip(1))[:, parents]).max() <= 1
