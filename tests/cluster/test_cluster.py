@@ -273,6 +273,28 @@ def test_gpus_get_a_worker_each(driver, monkeypatch):
     assert local._choose_cluster(Machine(workers=1))()["CUDA_VISIBLE_DEVICES"] == ["GPU-idle"]
 
 
+@pytest.mark.parametrize(
+    ("cores", "visible", "given", "workers"),
+    [
+        (16, "0", {}, 4),
+        (20, "0,1", {}, 4),
+        (12, "0,1", {}, None),
+        (16, "", {}, None),
+        (16, "0", {"device": "cpu"}, None),
+        (16, "0", {"workers": 1}, 1),
+        (16, "0", {"scheduler": "tcp://127.0.0.1:1"}, None),
+    ],
+)
+def test_workers_share_a_gpu_for_much_text(driver, monkeypatch, cores, visible, given, workers):
+    driver(H100)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(gpus, "find_spec", lambda name: True)
+    monkeypatch.setattr(local, "CPU_COUNT", cores)
+    with Runtime(Machine.take(given)) as runtime:
+        runtime.expect_much_text()
+        assert runtime.machine.workers == workers
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="NCCL needs Linux")
 def test_what_a_worker_prints_goes_to_standard_error(capfd):
     """NCCL_DEBUG prints from C, and would land among the results of --json."""

@@ -10,7 +10,7 @@ _MODULES = [
     "distributed",
     "pandas",
     "gibbsflow._training.worker_group",
-    "gibbsflow._inference.worker_model",
+    "gibbsflow._inference.labelling",
     "gibbsflow._preparing.build",
 ]
 """Arrow imports pandas when it first meets a NumPy array, and every task waits for that."""

@@ -115,6 +115,13 @@ def _choose_cluster(machine: Machine) -> Callable[..., LocalCluster]:
     return partial(LocalCUDACluster, CUDA_VISIBLE_DEVICES=gpus, device_memory_limit=None, **options)
 
 
+def workers_for_text(machine: Machine) -> int | None:
+    """How many workers keep this machine's cores busy with text, if one for each GPU would not."""
+    gpus = 0 if machine.device == "cpu" or gpu_obstacle() else len(visible_gpus())
+    for_each = gpus and CPU_COUNT // _THREADS_PER_GIL // gpus
+    return for_each * gpus if for_each > 1 else None
+
+
 def _check_workers(wanted: int) -> None:
     most = max(_WORKERS_PER_CORE * CPU_COUNT, _WORKERS_ANYWHERE)
     if wanted > most:

@@ -9,6 +9,7 @@ from upath import UPath
 
 from gibbsflow._cluster import nccl
 from gibbsflow._cluster.connect import connect
+from gibbsflow._cluster.local import workers_for_text
 from gibbsflow._cluster.monitoring.reporter import ProgressReporter
 from gibbsflow._cluster.signals import Signals
 from gibbsflow._cluster.survey import check_paths, survey
@@ -71,8 +72,15 @@ class Runtime:
 
         Threads finish such a pass sooner than a local cluster does, even one that is running.
         """
-        is_named = self._given is not None or self.machine.scheduler or self.machine.scheduler_file
-        return self.client(*paths) if is_named else None
+        return self.client(*paths) if self._names_a_cluster() else None
+
+    def expect_much_text(self) -> None:
+        """Have a local cluster that is yet to start share each GPU among workers, as one has only one GIL."""
+        if self._client is None and not self._names_a_cluster() and self.machine.workers is None:
+            self.machine = self.machine.model_copy(update={"workers": workers_for_text(self.machine)})
+
+    def _names_a_cluster(self) -> bool:
+        return bool(self._given is not None or self.machine.scheduler or self.machine.scheduler_file)
 
     def lock(self, output: UPath | None = None) -> None:
         """Keep other commands out of a job's folder until this one ends.

@@ -103,9 +103,9 @@ def _placed(
 
 
 def _with_room(pool: WorkerPool, model: StoredModel) -> WorkerPool:
-    """Leave out GPUs that other programs have filled, unless all are full."""
+    """Leave out workers whose share of a GPU is too small. If all are such, one on each GPU tries."""
     if pool.device == "cpu" or len(pool.workers) == 1:
         return pool
     table = table_bytes(model.vocabulary["count"].to_numpy(), model.size, changes=0)
     roomy = [worker for worker in pool.workers if worker.memory >= table + BYTES_PER_TOKEN * _TOKENS_AT_ONCE]
-    return WorkerPool("gpu", roomy or pool.workers)
+    return WorkerPool("gpu", roomy or list({worker.gpu_uuid: worker for worker in pool.workers}.values()))

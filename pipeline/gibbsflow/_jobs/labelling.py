@@ -27,6 +27,8 @@ from gibbsflow._unicode import replace_surrogates
 Finished = dict[str, list[Segment]]
 """All the segments of some units, by the units' keys."""
 
+_MUCH_TEXT = 2**27
+"""Bytes as they are stored. Less is labelled in the time that more workers would take to start."""
 _SECONDS_BETWEEN_JOURNALS = 10.0
 _MOST_ASSEMBLY_TASKS = 1024
 _ALMOST = 0.999
@@ -100,7 +102,10 @@ def _label(
         return {}
     if len(left) < len(units.all):
         logger.info("Labelling %s of %s files. The rest are done.", f"{len(left):,}", f"{len(units.all):,}")
-    documents = units.documents
+    documents, prior = units.documents, prior_of(model)
+    # Word ids hardly need the GIL, and each worker would load a sentence encoder of its own.
+    if not documents.corpus and not prior.embedder and sum(unit.size for unit in left) >= _MUCH_TEXT:
+        runtime.expect_much_text()
     client = runtime.client(unfinished.folder.parent, *documents.paths)
     contents = None if documents.corpus else Contents.of(units.input, units.reading)
     job = LabellingPass(
@@ -108,7 +113,7 @@ def _label(
     )
     with naming_prior_columns(model):
         if documents.corpus:
-            tasks = units.encoded_tasks(may_join=not prior_of(model).columns)
+            tasks = units.encoded_tasks(may_join=not prior.columns)
         else:
             tasks = units.tasks(sum(client.nthreads().values()) or 1, finished)
         events = each_with_model(runtime, model, label_files, [(job, task) for task in tasks])
