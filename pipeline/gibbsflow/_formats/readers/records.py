@@ -27,6 +27,7 @@ from gibbsflow._unicode import replace_surrogates
 SAMPLE_BYTES = 2**20
 
 _DECODER = json.JSONDecoder(strict=False)  # Scrapers leave raw tabs in strings.
+_BARE_VALUES = r"^\s*[^\s{]", r"\n\s*[^\s{]"  # As one pattern, they could not skip to each line break.
 
 
 def read(paths: list[UPath], reading: Reading) -> InputSource:
@@ -82,7 +83,7 @@ def _dotted_names(records: list[dict[str, Any]], reading: Reading) -> dict[str, 
 
 def _has_lines(head: Block) -> bool:
     """Whether it is JSON Lines. Spark names those .json, so the name decides only for a file of one line."""
-    lines = list(islice(filter(str.strip, head.lines().to_pylist()), 2))
+    lines = list(islice(filter(str.strip, (line.as_py() for line in head.lines())), 2))
     with suppress(ValueError, RecursionError):
         first = _DECODER.decode("".join(lines[:1]))
         return len(lines) == 2 or (isinstance(first, dict) and not plain_name(head.path).endswith(".json"))
@@ -104,10 +105,10 @@ def _parse(columns: Columns, schema: pa.Schema | None, block: Block) -> pa.Table
 
     There is no `schema` for nested objects, as Arrow would drop the fields that the sample lacked.
     """
-    lines = pc.ascii_ltrim_whitespace(block.lines())
-    objects = pc.or_(pc.starts_with(lines, "{"), pc.equal(lines, ""))
+    text = block.text()
+    has_bare_value = any(pc.match_substring_regex(text, each).true_count for each in _BARE_VALUES)
     other_keys = "error" if columns.keeps_all else "ignore"
-    if schema is not None and not objects.false_count:  # Arrow cannot take a bare value.
+    if schema is not None and not has_bare_value:  # Arrow cannot take one.
         with suppress(pa.ArrowException):
             table = pyarrow.json.read_json(
                 pa.py_buffer(block.data),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
@@ -121,9 +122,11 @@ def stream_blocks(path: UPath, encoding: str, size: int | None = None) -> Iterat
     size = size or BATCH_BYTES
     with open_utf8(path, encoding, in_order=True) as file:
         while data := file.read(size):
-            data += _rest_of_line(file, Block(path, data, offset, lines))
+            # Unlike + and `count`, `join` and NumPy let other threads run.
+            data = b"".join([data, _rest_of_line(file, Block(path, data, offset, lines))])
             yield Block(path, data if offset else _first_block(data), offset, lines)
-            offset, lines = offset + len(data), lines + data.count(b"\n")
+            offset += len(data)
+            lines += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def read_block(path: UPath, start: int, stop: int) -> Block:

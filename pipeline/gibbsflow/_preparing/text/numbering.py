@@ -17,8 +17,9 @@ _FETCHED_TOGETHER = 256  # pieces
 _FIRST_BITS = 20  # A larger table is made only when one of this size has filled up.
 _WHOLE = np.zeros(0, np.uint64)
 """In place of a bitmap, this makes each string one piece, even if it is empty."""
-_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)  # masks
 _IN_SLOT = 11  # bytes. 98% of English words are no longer.
+_MASKS = np.array([divmod(256**length - 1, 2**64)[::-1] for length in range(_IN_SLOT + 1)], np.uint64)
+"""For a piece of each length, its bytes in two windows."""
 
 
 def split_pieces(text: pa.Array, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray, pa.Array]:
@@ -81,9 +82,10 @@ def _intern(
     longer piece is compared with the pool, and it has a hash in place of those eight bytes.
     Unsigned indices spare Numba's wrap-around checks.
     """
-    zero, one, eight, half = np.uint64(0), np.uint64(1), np.uint64(8), np.uint64(32)
+    zero, one, two, eight, half = np.uint64(0), np.uint64(1), np.uint64(2), np.uint64(8), np.uint64(32)
     mix, mask, shift = np.uint64(0x9E3779B97F4A7C15), np.uint64(len(slots) - 1), np.uint64(64 - bits)
     last_window, in_slot = np.uint64(len(windows) - 1), np.uint64(_IN_SLOT)
+    together = np.uint64(_FETCHED_TOGETHER)
     rows = len(bounds) - 1
     longest = 0
     for row in range(rows):  # Numba takes seconds to compile `np.diff`.
@@ -95,7 +97,7 @@ def _intern(
         """Add the start and the end of each piece to the first `count` edges. Returns the new number."""
         if not len(inside):
             edges[count], edges[count + one] = start, stop
-            return count + one + one
+            return count + two
         before = zero
         for first in range(start - start % BLOCK, stop, BLOCK):
             flags = inside[first // BLOCK] & ~zero << np.uint64(max(start - first, 0))
@@ -109,13 +111,16 @@ def _intern(
         return count + before
 
     def window(start: np.uint64) -> np.uint64:
-        near = min(start, last_window)  # The data's last bytes have no windows of their own.
-        return windows[near] >> eight * ((start - near) % eight)
+        if start <= last_window:
+            return windows[start]
+        return windows[last_window] >> eight * ((start - last_window) % eight)  # The last bytes have none.
 
     def key_of(start: np.uint64, length: np.uint64) -> tuple[np.uint64, np.uint64]:
-        key = window(start) & _FIRST_BYTES[min(length, eight)]
-        tag = window(start + eight) & _FIRST_BYTES[min(max(length, eight), in_slot) - eight]
-        tag = tag << eight | min(length, np.uint64(255))
+        if length <= in_slot:
+            rest = window(start + eight) & _MASKS[length, 1]
+            return window(start) & _MASKS[length, 0], rest << eight | length
+        key = windows[start]
+        tag = (window(start + eight) & _MASKS[in_slot, 1]) << eight | min(length, np.uint64(255))
         while length > in_slot:
             key = (key ^ key >> half) * mix ^ windows[start + length - eight]
             length -= eight
@@ -143,30 +148,33 @@ def _intern(
             count = find_edges(bounds[row], bounds[row + 1], count)
             row += 1
             offsets[row] = done + np.int64(count >> one)
-        for first in range(0, np.int64(count), 2 * _FETCHED_TOGETHER):
-            some = edges[first : min(first + 2 * _FETCHED_TOGETHER, np.int64(count))]
-            for piece in range(len(some) // 2):
-                key, tag = key_of(some[2 * piece], some[2 * piece + 1] - some[2 * piece])
+        for first in range(zero, count >> one, together):
+            some = min(together, (count >> one) - first)
+            for piece in range(some):
+                start, stop = edges[two * (first + piece)], edges[two * (first + piece) + one]
+                key, tag = key_of(start, stop - start)
                 home = ((key ^ key >> half) + (tag << half)) * mix >> shift
                 keys[piece, 0], keys[piece, 1], keys[piece, 2] = key, tag, home
                 prefetch(slots, 2 * np.int64(home))
-            for piece in range(len(some) // 2):
-                key, tag, slot, start = keys[piece, 0], keys[piece, 1], keys[piece, 2], some[2 * piece]
-                length = some[2 * piece + 1] - start
+            for piece in range(some):
+                key, tag, slot = keys[piece, 0], keys[piece, 1], keys[piece, 2]
                 while True:
                     entry = slots[slot, 1]
                     number = (entry & np.uint64(0xFFFFFFFF)) - one
+                    is_alike = (slots[slot, 0] == key) & (entry >> half == tag) & (entry != 0)
+                    if is_alike & (tag & np.uint64(255) <= in_slot):
+                        break
+                    start, stop = edges[two * (first + piece)], edges[two * (first + piece) + one]
+                    if is_alike and is_pooled_as(number, start, stop - start):
+                        break
                     if entry == 0:
                         if found + 1 == len(ends):
                             return -1
                         number, found = np.uint64(found), found + 1
                         slots[slot, 0], slots[slot, 1] = key, tag << half | number + one
-                        add_to_pool(number, start, length)
-                        break
-                    is_alike = (slots[slot, 0] == key) & (entry >> half == tag)
-                    if is_alike and (length <= in_slot or is_pooled_as(number, start, length)):
+                        add_to_pool(number, start, stop - start)
                         break
                     slot = (slot + one) & mask
-                pieces[np.uint64(done + piece)] = number
-            done += len(some) // 2
+                pieces[np.uint64(done) + piece] = number
+            done += np.int64(some)
     return found

@@ -16,6 +16,7 @@ from gibbsflow._preparing.text.segments import insert_spaces
 # Kept inside a word: don't, health_care, Catalan l·l, Persian and Indic joiners, Hebrew acronyms.
 _JOINERS = "'_\u00b7\u200c\u200d\u05f3\u05f4"
 _BETWEEN = rf"[^\pL\pM\pN{_JOINERS}]+|''+|__+"
+_SIMPLE = r"^'?(?:[A-Za-z0-9]+['_]?)+$"  # It has nothing to split at.
 _INVISIBLE = r"[\x{ad}\x{2060}\x{fe00}-\x{fe0f}\x{feff}]"
 _POSSESSIVE = r"(?i)'s$"
 _ELISION = r"(?i)^(?:[cdjlmnst]|(?:jus|lors|puis)?qu|(?:a|da|de|ne|su)ll|un)'"  # French and Italian
@@ -60,10 +61,9 @@ def fold(words: pa.Array, lower: bool, variants: bool = False) -> pa.Array:
 def lowered(words: pa.Array) -> pa.Array:
     """Words that are in NFC already, in lower case."""
     words = pc.ascii_lower(words)
-    if not (foreign := _is_foreign(words)).true_count:
-        return words
-    may_change = pc.replace_with_mask(foreign, foreign, pc.invert(pc.utf8_is_lower(words.filter(foreign))))
-    return _change(words, may_change, _lower_text)
+    may_change = kinds_in(words) >= FOREIGN
+    may_change[may_change] = pc.invert(pc.utf8_is_lower(words.take(np.flatnonzero(may_change))))
+    return _change(words, pa.array(may_change), _lower_text)
 
 
 def _is_foreign(words: pa.Array) -> pa.Array:
@@ -126,14 +126,15 @@ def _split_others(pieces: pa.Array, stop_words: pa.Array, segmented: bool) -> tu
 
 
 def _split_mixed(pieces: pa.Array, stop_words: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    pieces = pc.replace_substring_regex(pieces, _INVISIBLE, "")
-    lists = pc.split_pattern_regex(pieces, _BETWEEN)
-    whole = pc.utf8_trim(lists.flatten(), _JOINERS)
+    is_simple = np.array(pc.match_substring_regex(pieces, _SIMPLE))  # Most are, and splitting is slow.
+    simple, others = np.flatnonzero(is_simple), np.flatnonzero(~is_simple)
+    lists = pc.split_pattern_regex(pc.replace_substring_regex(pieces.take(others), _INVISIBLE, ""), _BETWEEN)
+    whole = pc.utf8_trim(pa.concat_arrays([pieces.take(simple), lists.flatten()]), _JOINERS)
     if (has_apostrophe := pc.match_substring(whole, "'")).true_count:
         whole = pc.replace_with_mask(
             whole, has_apostrophe, _without_clitics(whole.filter(has_apostrophe), stop_words)
         )
-    return _without_letterless(whole), pc.list_parent_indices(lists).to_numpy()
+    return _without_letterless(whole), np.append(simple, others[pc.list_parent_indices(lists)])
 
 
 def _without_letterless(words: pa.Array) -> pa.Array:
