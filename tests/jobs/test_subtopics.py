@@ -7,29 +7,25 @@ import pytest
 from scipy.sparse import csr_array
 
 import gibbsflow as gf
-from families import KINDS, SETTINGS, check_sums, write_families
+from families import KINDS, SETTINGS, check_sums, kinds_of, write_families
+from gibbsflow._cluster.connect import connect
+from gibbsflow._settings.machine import Machine
 from gibbsflow._store.subtopics import COLUMNS
 from gibbsflow._training import attempt
 from gibbsflow._training.subtopics import count_children, shared_out
 from nights import essence, stamps
+from sampling import need_gpu
 
 
 @pytest.fixture
 def run(client, tmp_path):
     def run(out="out", source=None, **settings):
         settings = {name: value for name, value in (SETTINGS | settings).items() if value is not None}
-        settings = {"workers": 1, "keep_column": ["kind", "date"]} | settings
-        return gf.run(source or tmp_path / "inbox", tmp_path / out, client=client, **settings)
+        settings = {"workers": 1, "keep_column": ["kind", "date"], "client": client} | settings
+        return gf.run(source or tmp_path / "inbox", tmp_path / out, **settings)
 
     write_families(tmp_path / "inbox", 1)
     return run
-
-
-def kinds_of(rows):
-    """Each kind of document's sub-topic. All its documents must agree, and no two kinds."""
-    pairs = set(zip(rows["kind"].to_pylist(), rows["top_subtopic"].to_pylist(), strict=True))
-    assert len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values()))
-    return dict(pairs)
 
 
 def files_of(model):
@@ -95,6 +91,7 @@ def test_merged_topics_pool_their_children_and_dropped_ones_lose_them(run, clien
     assert files_of(gf.edit(tmp_path / "out", undo=True)) == before
 
 
+@pytest.mark.slow
 def test_nights_keep_the_numbers_and_the_sums(run, tmp_path):
     settings = {"incremental": True, "window": "25d", "time_column": "date", "dedupe": True}
     first = kinds_of(run(**settings).document_topics)
@@ -155,6 +152,33 @@ def test_training_that_is_cut_short_resumes_to_the_same_bits(run, tmp_path, monk
     assert not (tmp_path / "out" / "model.subtopics.checkpoint").exists()
 
 
+def test_the_names_of_sub_topics_last_until_they_are_discarded(run, tmp_path):
+    number = kinds_of(run().document_topics)["bankred"]
+    gf.edit(tmp_path / "out", name_subtopic={number: "Loans"})
+    write_families(tmp_path / "inbox", 2)
+    model = run()
+    assert model.subtopics["name"][kinds_of(model.document_topics)["bankred"]].as_py() == "Loans"
+    before = stamps(tmp_path / "out")
+    for settings in ({"subtopics": None}, {"subtopics": 3}, {"seed": 1}):
+        with pytest.raises(gf.InputError, match="would lose .*'Loans'"):
+            run(**settings)
+    assert stamps(tmp_path / "out") == before
+    assert not hasattr(run(subtopics=0), "subtopics")
+
+
+@pytest.mark.slow
+def test_a_nightly_report_adds_up_as_one_that_reads_every_row(run, tmp_path, data_of):
+    run(incremental=True, time_column="date")
+    write_families(tmp_path / "inbox", 2)
+    model = run(incremental=True)
+    nightly = data_of(tmp_path / "out/report.html")["subtopics"]
+    whole = data_of(gf.report(model, tmp_path / "whole.html", time_column="date"))["subtopics"]
+    assert nightly == whole and sum(each["leads"] for each in whole["topics"]) == 180
+    run(incremental=True, no_excerpts=True)
+    for digest in (tmp_path / "out").glob(".*digest"):
+        assert "fruitred1 " not in pq.read_table(digest)["json"][0].as_py()
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -191,3 +215,14 @@ def test_counts_are_shared_out_whole_and_in_proportion(seed):
     shared = shared_out(csr_array(counts), csr_array(earlier), parents).toarray()
     assert np.array_equal(shared @ belongs, counts)
     assert np.abs(shared - earlier * (counts / (earlier @ belongs).clip(1))[:, parents]).max() <= 1
+
+
+@pytest.mark.gpu
+def test_a_gpu_gives_the_same_bits(run, tmp_path):
+    need_gpu()
+    with connect(Machine(device="gpu")) as gpus:
+        for night in (1, 2):
+            write_families(tmp_path / "inbox", night)
+            on_gpu, on_cpu = run("gpu", device="gpu", client=gpus, incremental=True), run(incremental=True)
+            assert on_gpu.subtopics.equals(on_cpu.subtopics)
+            assert on_gpu.document_topics.equals(on_cpu.document_topics)

@@ -18,6 +18,7 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 
 import gibbsflow as gf
+from families import kinds_of
 from gibbsflow._api.demo import SPEECHES
 from gibbsflow._output.export.spreadsheet import _escape_formulas
 from naming import reply
@@ -633,3 +634,42 @@ def test_a_topics_page_shows_its_description_as_text(page, show, job, tmp_path):
     expect(page.locator(".topic-head h2")).to_have_text("<b>Name</b>")
     expect(page.locator(".description")).to_have_text(description)
     assert page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
+
+
+@pytest.mark.parametrize("width", [pytest.param(1280, marks=pytest.mark.slow), 390])
+def test_a_topic_opens_into_its_sub_topics(show, page, divided, width):
+    number = kinds_of(gf.load(divided).document_topics)["bankred"]
+    model = gf.edit(divided, name_subtopic={number: "<b>Loans</b>"})
+    topic = model.subtopics["topic"][number].as_py()
+    page.set_viewport_size({"width": width, "height": 700})
+    show(divided / "report.html")
+    expect(page.locator(".facts")).to_contain_text("sub-topics")
+    expect(page.locator(".children li")).to_have_count(0)
+    page.locator(f"tr:has([href='#topic-{topic}']) summary").click()
+    expect(page.locator(".children li")).to_have_count(2)
+    page.click(".children >> text=<b>Loans</b>")
+
+    expect(page.locator("h2")).to_have_text("<b>Loans</b>")
+    expect(page.locator(".topic-head")).to_contain_text("leads in 15 documents")
+    expect(page.locator(WORDS, has_text="bankred")).to_have_count(6)
+    expect(page.locator(".documents .source", has_text="bankred")).to_have_count(8)
+    expect(page.locator("blockquote mark", has_text="bankred").first).to_be_visible()
+    expect(page.locator("[aria-label^='Share of sub-topic']")).to_be_visible()
+    page.go_back()
+    expect(page.locator(".children li")).to_have_count(2)  # It is open still.
+    visit_every_view(page)
+
+    page.click("nav >> text=Topic")
+    page.click("#Next")
+    expect(page.locator(WORDS, has_text="bankblue")).to_have_count(6)
+    page.click(".above a")
+    expect(page.locator(".family tbody tr")).to_have_count(2)
+    expect(page.locator(".family .spark")).to_have_count(2)
+    visit_every_view(page)
+
+    page.click("nav >> text=Overview")
+    page.fill("input[type=search]", "loans")
+    expect(page.locator(ROWS)).to_have_count(1)
+    expect(page.locator(".children li .label")).to_have_text(["<b>Loans</b>"])
+    show(divided / "report.html", "subtopic-6")
+    expect(page.locator(".notice")).to_have_text("This report has no sub-topic 6.")

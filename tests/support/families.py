@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 
 from gibbsflow._store.cells import as_matrix
 from gibbsflow._store.mixtures import weights
-from gibbsflow._store.subtopics import subtopic_weights
+from gibbsflow._store.subtopics import SUBTOPICS
 
 KINDS = [(theme, theme + kind) for theme in ("fruit", "army", "bank") for kind in ("red", "blue")]
 SETTINGS = {"topics": 3, "subtopics": 2, "iterations": 30, "device": "cpu", "language": "en", "strip": "none"}
@@ -30,6 +30,13 @@ def write_families(folder, night, kinds=KINDS * 15):
     return folder / f"night-{night}.parquet"
 
 
+def kinds_of(rows):
+    """Each kind of document's sub-topic. All its documents must agree, and no two kinds."""
+    pairs = set(zip(rows["kind"].to_pylist(), rows["top_subtopic"].to_pylist(), strict=True))
+    assert len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values()))
+    return dict(pairs)
+
+
 def check_sums(model, rows=None):
     """Children's counts, shares and weights sum to their parents', and the top one is of the top topic."""
     stored = model._stored
@@ -43,7 +50,7 @@ def check_sums(model, rows=None):
     assert np.array_equal(documents[stored.mapping.numbers], model.topics["documents"])
 
     rows = model.document_topics if rows is None else rows
-    dense = subtopic_weights(rows, len(parents)).toarray()
+    dense = weights(rows, len(parents), SUBTOPICS).toarray()
     assert np.allclose(dense @ belongs, weights(rows, stored.size).toarray(), atol=1e-6)
     assert rows["top_subtopic"].is_valid().equals(rows["top_topic"].is_valid())
     tops = rows["top_topic"].fill_null(-1).to_numpy()

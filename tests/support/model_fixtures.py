@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import families
 import gibbsflow as gf
 from gibbsflow._cli import main
 
@@ -97,3 +98,17 @@ def data_of():
         return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text("utf-8"), re.DOTALL)[1])
 
     return read
+
+
+@pytest.fixture(scope="session")
+def divided_original(client, tmp_path_factory):
+    folder, settings = tmp_path_factory.mktemp("divided"), {"time_column": "date", "group_column": "kind"}
+    source = families.write_families(folder / "inbox", 1)
+    gf.run(source, folder / "out", client=client, workers=1, **families.SETTINGS, **settings)
+    return folder
+
+
+@pytest.fixture
+def divided(divided_original, tmp_path):
+    """The folder of a run with three topics of two sub-topics each. Its input is in `inbox`, beside it."""
+    return shutil.copytree(divided_original, tmp_path / "divided") / "out"

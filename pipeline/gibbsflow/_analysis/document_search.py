@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from gibbsflow._columns.names import KEPT
 from gibbsflow._errors import InputError
-from gibbsflow._store.mixtures import weights
+from gibbsflow._store.mixtures import Level, weights
 
 
-def heaviest(parts: Iterable[pa.Table], wanted: np.ndarray, most: int) -> pa.Table:
+def heaviest(parts: Iterable[pa.Table], wanted: np.ndarray, most: int, level: Level) -> pa.Table:
     """The documents with the most weight in the topics that `wanted` marks."""
-    found, scores = _best(parts, lambda part: weights(part, len(wanted)) @ wanted, most, -1)
+    found, scores = _best(parts, lambda part: weights(part, len(wanted), level) @ wanted, most, -1)
     return _with_score(found, "weight", scores)
 
 

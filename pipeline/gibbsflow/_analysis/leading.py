@@ -7,10 +7,10 @@ from distributed import Client
 from upath import UPath
 
 from gibbsflow._cluster.partitions import add_up, map_reduce
-from gibbsflow._store import subtopics
 from gibbsflow._store.corpus import Part, read_part
 from gibbsflow._store.manifests import ModelManifest, PartAge, PartEntry, Window
 from gibbsflow._store.model import StoredModel
+from gibbsflow._store.subtopics import SUBTOPICS
 from gibbsflow._training.window import find_expired
 
 
@@ -20,7 +20,7 @@ def count_leading(
     """In the parts from `first_part` on, and inside any window: for each topic, and then each sub-topic."""
     nights, sizes = manifest.nights, {"top_topic": manifest.topics}
     if manifest.subtopics:
-        sizes[subtopics.TOP] = len(manifest.subtopics.parents)
+        sizes[SUBTOPICS.top] = len(manifest.subtopics.parents)
     ages = nights.ages if nights else [PartAge(sampled=1)] * len(manifest.parts)
     calls = [
         (Part(file_of(entry), entry.documents, entry.tokens), age, nights and nights.window, sizes)

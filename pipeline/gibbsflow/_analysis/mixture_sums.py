@@ -15,6 +15,7 @@ from gibbsflow._cluster.partitions import map_reduce
 from gibbsflow._columns.axes import Axis
 from gibbsflow._errors import InputError
 from gibbsflow._store.files import read_table
+from gibbsflow._store.mixtures import TOPICS, Level
 
 _CELLS_AT_ONCE = 2**23
 _CANDIDATE = np.dtype([("topic", "i4"), ("score", "f8"), ("part", "i4"), ("row", "i4"), ("weight", "f4")])
@@ -29,6 +30,7 @@ class SumRequest(NamedTuple):
     """How many typical documents to find for each topic."""
     short: float
     """A document of this many tokens scores half its weight, as a very short one says little of a topic."""
+    level: Level = TOPICS
 
 
 class MixtureSums(NamedTuple):
@@ -56,19 +58,19 @@ def sum_mixtures(
 
 
 def sum_part(path: UPath, documents: int, number: int, request: SumRequest) -> MixtureSums:
-    size = request.topics
+    size, level = request.topics, request.level
     for_axes = {name for axis in request.axes for name in ("id", axis.column)}
     for_axes.update(filter(None, request.clusters))
-    table = read_table(path, list({"tokens", "topics", "weights", *for_axes}))
-    lists, lengths = table["topics"].combine_chunks(), table["tokens"].to_numpy()
-    topics, weights = lists.flatten().to_numpy(), table["weights"].combine_chunks().flatten().to_numpy()
+    table = read_table(path, list({"tokens", level.top, level.numbers, level.weights, *for_axes}))
+    lists, lengths = table[level.numbers].combine_chunks(), table["tokens"].to_numpy()
+    topics, weights = lists.flatten().to_numpy(), table[level.weights].combine_chunks().flatten().to_numpy()
     if len(table) != documents or topics.view(np.uint32).max(initial=0) >= size:
         raise InputError(f"{path} is not the file that model.json lists.", "Restore it, or train again.")
     rows = lists.value_parent_indices().to_numpy()
     tokens = weights * lengths[rows]
     scores = tokens / (lengths[rows] + request.short)
     sums = MixtureSums(
-        leading=np.bincount(topics[lists.offsets.to_numpy()[:-1][lengths > 0]], minlength=size),
+        leading=np.bincount(table[level.top].drop_null().to_numpy(), minlength=size),
         shares=[],
         candidates=_candidates(topics, scores, rows, weights, request),
     )

@@ -1,6 +1,7 @@
 """A trained model as users see it."""
 
 import operator
+import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,11 +21,13 @@ from gibbsflow._store.files import read_table
 from gibbsflow._store.manifests import ModelManifest
 from gibbsflow._store.mixtures import weights
 from gibbsflow._store.model import StoredModel
+from gibbsflow._store.subtopic_view import SubtopicView
 
 if TYPE_CHECKING:  # These load Numba and Dask, which a model that is only read does not need.
     from distributed import Client
 
     from gibbsflow._inference.scorer import Scorer
+    from gibbsflow._inference.subtopics import SubtopicScorer
     from gibbsflow._preparing.encode import Encoder
 
 
@@ -49,7 +52,7 @@ class Model:
         self._stored = path if isinstance(path, StoredModel) else StoredModel.open(path)
         self.path = self._stored.path
         # Read the small tables now, so that they still answer after a later run replaces the folder.
-        for table in ("topics", "unedited_topics", "vocabulary", "history"):
+        for table in ("topics", "unedited_topics", "subtopics", "vocabulary", "history"):
             getattr(self._stored, table)
 
     def __repr__(self) -> str:
@@ -72,6 +75,13 @@ class Model:
     def topics(self) -> pa.Table:
         """`topic`, `share`, `alpha`, `words`, `name`, `moved`, `documents`, `label` and `description`."""
         return readable(self._stored.topics)
+
+    @property
+    def subtopics(self) -> pa.Table:
+        """`subtopic`, its `topic`, `share`, `words`, `name`, `documents`, `label` and `description`."""
+        if self._stored.subtopics is None:
+            raise AttributeError(f"The model at {self.path} was trained without subtopics.")
+        return readable(self._stored.subtopics, self._stored.topics)
 
     @property
     def vocabulary(self) -> pa.Table:
@@ -154,10 +164,15 @@ class Model:
         found = best_words(stored, keys, counts, overall, relevance, most)
         return readable(found if topic is None else found.drop_columns("topic"))
 
-    def top_documents(self, topic: int | str, n: int = 10) -> pa.Table:
-        """The rows of `document_topics` in which a topic weighs most, with that `weight`."""
-        wanted = np.arange(self._stored.size) == self._number(topic)
-        return readable(rows.heaviest(self._stored.document_parts(), wanted, _count(n)))
+    def top_documents(
+        self, topic: int | str | None = None, n: int = 10, *, subtopic: int | str | None = None
+    ) -> pa.Table:
+        """The rows of `document_topics` in which a topic, or a sub-topic, weighs most, with that `weight`."""
+        model, given = (self, topic) if subtopic is None else (self._subtopic_view, subtopic)
+        if given is None or None not in (topic, subtopic):
+            raise InputError("Give either a topic or a subtopic.")
+        wanted = np.arange(model._stored.size) == model._number(given)
+        return readable(rows.heaviest(self._stored.document_parts(), wanted, _count(n), model._stored.level))
 
     def neighbours(self, document: Any, n: int = 10) -> pa.Table:
         """The rows of `document_topics` nearest to a document, with their Hellinger `distance`.
@@ -172,15 +187,24 @@ class Model:
             )
         return readable(rows.nearest(self._stored.document_parts(), mixture, _count(n), own))
 
-    def infer(self, documents: Any, *, words_only: bool = False) -> np.ndarray:
+    def infer(self, documents: Any, *, words_only: bool = False, subtopics: bool = False) -> np.ndarray:
         """The mixtures of new documents, (documents, topics), worked out in this process.
 
         `documents` are texts, lists of tokens, a table or a sparse matrix of counts. A document with no
         known word gets a row of zeros. With covariates or an embedding column, give a table that has them.
         With `words_only`, neither those nor the vectors of `embed` are needed or used.
+        With `subtopics`, the columns are the sub-topics.
         """
-        model = self._by_words if words_only else self
-        return self._stored.mapping.mixtures(model._unedited_mixtures(documents))
+        model, mapping = self._by_words if words_only else self, self._stored.mapping
+        encoded = model._encoded(documents)
+        unedited = model._scorer.dense(encoded)
+        mixtures = mapping.mixtures(unedited)
+        if not subtopics:
+            return mixtures
+        # Rows store their weights as float32, and the same document must get the same sub-topics.
+        listed = csr_array(unedited.astype(np.float32))
+        shares = self._subtopic_scorer.weights(listed, encoded["words"], "The input")
+        return mapping.subtopic_mixtures(shares.toarray(), mixtures.any(axis=1))
 
     def explain(self, text: str | list[str], *, words_only: bool = False) -> pa.Table:
         """`word`, its likeliest `topic` in this text, and that topic's `probability`, a row for each token.
@@ -193,7 +217,7 @@ class Model:
         if not (isinstance(text, str | list) and all(isinstance(each, str) for each in text)):
             raise InputError("explain takes one text, or its list of tokens.")
         model, stored = self._by_words if words_only else self, self._stored
-        unedited = model._unedited_mixtures([text])
+        unedited = model._scorer.dense(model._encoded([text]))
         words, ids = model._encoder.tokens(text)
         known = ids.drop_null().to_numpy()
         found = likeliest_topics(stored, csr_array(unedited), np.zeros_like(known), known)
@@ -211,12 +235,21 @@ class Model:
 
         return Model(save_job(self._stored, locate(output), force))
 
-    def _unedited_mixtures(self, documents: Any) -> np.ndarray:
+    def _encoded(self, documents: Any) -> pa.Table:
         from gibbsflow._inference.inputs import naming_prior_columns, with_model_columns
 
         with naming_prior_columns(self._stored):
-            encoded = self._encoder.encode(documents, with_model_columns(self._stored, Reading()))
-        return self._scorer.dense(encoded)
+            return self._encoder.encode(documents, with_model_columns(self._stored, Reading()))
+
+    @cached_property
+    def _subtopic_view(self) -> "Model":
+        return Model(SubtopicView.of(self._stored))
+
+    @cached_property
+    def _subtopic_scorer(self) -> "SubtopicScorer":
+        from gibbsflow._inference.subtopics import SubtopicScorer
+
+        return SubtopicScorer(self._stored, "cpu", os.cpu_count() or 1)
 
     @cached_property
     def _by_words(self) -> "Model":
@@ -244,9 +277,10 @@ class Model:
         if isinstance(topic, str):
             names = self.topics["name"].to_pylist()
             if (found := names.count(topic)) != 1:
-                raise InputError(f"{found or 'No'} topics are named {topic!r}. Give the topic's number.")
+                noun = self._stored.level.noun
+                raise InputError(f"{found or 'No'} {noun}s are named {topic!r}. Give the {noun}'s number.")
             return int(self._stored.mapping.numbers[names.index(topic)])
-        self._stored.mapping.check(operator.index(topic))
+        self._stored.check_topic(operator.index(topic))
         return int(topic)
 
 

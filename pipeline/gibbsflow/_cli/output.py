@@ -50,14 +50,16 @@ def title(topic: dict[str, Any]) -> str:
 
 
 def topic_lines(topics: list[dict[str, Any]], words: int = WORDS_SHOWN) -> list[str]:
-    """A column that no topic fills is left out."""
+    """A column that no topic fills is left out. Any `subtopics` of a topic follow it, indented."""
+    topics = [each for topic in topics for each in (topic, *topic.get("subtopics", []))]
     called = "Name" if any(topic["name"] for topic in topics) else "Label"
     columns = {
-        "Topic": [str(topic["topic"]) for topic in topics],
+        "Topic": [str(topic.get("topic", "")) for topic in topics],
+        "Sub-topic": [str(topic.get("subtopic", "")) for topic in topics],
         "Share": [f"{topic['share']:.1%}" for topic in topics],
         "Documents": ["" if topic["documents"] is None else f"{topic['documents']:,}" for topic in topics],
         "Change": [_points(topic) if topic.get("trend") else "" for topic in topics],
-        called: list(map(title, topics)),
+        called: ["  " * ("subtopic" in topic) + title(topic) for topic in topics],
         "Top words": [" ".join(topic["words"][:words]) for topic in topics],
     }
     filled = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
@@ -66,7 +68,7 @@ def topic_lines(topics: list[dict[str, Any]], words: int = WORDS_SHOWN) -> list[
     for topic, line in zip(topics, listed, strict=True):
         text.append(line)
         if description := topic.get("description"):
-            text.append(" " * heading.index(called) + description)
+            text.append(" " * (heading.index(called) + 2 * ("subtopic" in topic)) + description)
     return text
 
 
@@ -120,6 +122,8 @@ def emit_model(model: "Model", night: dict[str, Any] | None = None, **more: Any)
     text = topic_lines(sorted(largest, key=lambda topic: topic["topic"]))
     if len(topics) > len(largest):
         text.append(f"These are the largest of {len(topics):,} topics. `gibbsflow topics` prints them all.")
+    if children := model._stored.subtopics:
+        text.append(f"They have {len(children):,} sub-topics, which `gibbsflow topics` prints.")
     sizes = model._stored.manifest.model_dump(include={"documents", "tokens", "words", "iterations"})
     places = {"model": model.path, **more}
     emit(

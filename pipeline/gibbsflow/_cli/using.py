@@ -67,9 +67,11 @@ def topics(model: str, words: int, by: str | None, relevance: float | None, **gi
     ]
     if by is None:
         if relevance is not None:
-            ranked = opened.top_words(n=words, relevance=relevance).group_by("topic", use_threads=False)
-            found = dict(zip(*ranked.aggregate([("word", "list")]).to_pydict().values(), strict=True))
+            found = _ranked_words(opened, words, relevance)
             topics = [topic | {"words": found.get(topic["topic"], [])} for topic in topics]
+        if opened._stored.manifest.subtopics:
+            children = _by_parent(opened, words, relevance)
+            topics = [topic | {"subtopics": children[topic["topic"]]} for topic in topics]
         _emit_with_growth(opened, topics, words, Reporting.take(given))
         return
     groups = _by_topic(
@@ -77,6 +79,23 @@ def topics(model: str, words: int, by: str | None, relevance: float | None, **gi
     )
     topics = [topic | {"by": groups.get(topic["topic"], [])} for topic in topics]
     emit({"topics": topics}, [line for topic in topics for line in _group_lines(topic)][:-1])
+
+
+def _ranked_words(model: "gibbsflow.Model", words: int, relevance: float) -> dict[int, list[str]]:
+    ranked = model.top_words(n=words, relevance=relevance).group_by("topic", use_threads=False)
+    return dict(zip(*ranked.aggregate([("word", "list")]).to_pydict().values(), strict=True))
+
+
+def _by_parent(
+    model: "gibbsflow.Model", words: int, relevance: float | None
+) -> dict[int, list[dict[str, Any]]]:
+    """Each topic's sub-topics, the largest first."""
+    ranked = {} if relevance is None else _ranked_words(model._subtopic_view, words, relevance)
+    children: dict[int, list[dict[str, Any]]] = {}
+    for child in model.subtopics.sort_by([("share", "descending")]).to_pylist():
+        shown = ranked.get(child["subtopic"], child["words"][:words])
+        children.setdefault(child.pop("topic"), []).append(child | {"words": shown})
+    return children
 
 
 def _emit_with_growth(
@@ -184,19 +203,20 @@ def select(model: str, inputs: tuple[str, ...], output: str, **given: Any) -> No
         "Labels: {labels}",
         "Output: {output}",
     )
-    lines = _selection_lines(summary["topics"], _labels_of(opened))
+    lines = _selection_lines(summary["topics"], opened)
     emit(summary, [*lines, "", *(line.format(**summary) for line in text)])
 
 
-def _selection_lines(topics: list[dict[str, Any]], labels: dict[int, str]) -> list[str]:
+def _selection_lines(topics: list[dict[str, Any]], model: "gibbsflow.Model") -> list[str]:
+    heading, key, listed = "Topic", "topic", model.topics
+    if "subtopic" in topics[0]:
+        heading, key, listed = "Sub-topic", "subtopic", model.subtopics
+    labels = {each[key]: title(each) for each in listed.to_pylist()}
     columns = {"Documents": "documents", "Tokens": "tokens"}
     if topics[0]["quota"] is not None:
         columns |= {"Quota": "quota", "Short by": "shortfall"}
-    rows = [
-        [row["topic"], *(f"{row[name]:,}" for name in columns.values()), labels[row["topic"]]]
-        for row in topics
-    ]
-    return table([["Topic", *columns, "About"], *rows], right=1 + len(columns))
+    rows = [[row[key], *(f"{row[name]:,}" for name in columns.values()), labels[row[key]]] for row in topics]
+    return table([[heading, *columns, "About"], *rows], right=1 + len(columns))
 
 
 def _labels_of(model: "gibbsflow.Model") -> dict[int, str]:

@@ -13,6 +13,7 @@ from gibbsflow._inference.scorer import Scorer, device_for
 from gibbsflow._store.corpus import unpack_words
 from gibbsflow._store.mixtures import weights
 from gibbsflow._store.model import StoredModel
+from gibbsflow._store.subtopic_view import SubtopicView
 from gibbsflow._store.subtopics import with_subtopics
 from gibbsflow_kernels.caching import compiled
 from gibbsflow_kernels.layout import offsets
@@ -21,11 +22,11 @@ from gibbsflow_kernels.table import Table
 
 class SubtopicScorer:
     def __init__(self, model: StoredModel, device: str, threads: int) -> None:
-        stored, cells = model.manifest.subtopics, model.cells()
-        assert stored is not None
-        self._children = Children(stored.parents)
-        priors = self._children.priors(stored.priors.alpha, stored.priors.beta)
-        table = Table(device_for(device, threads, len(stored.parents)), model.subtopic_cells, priors)
+        view, cells = SubtopicView.of(model), model.cells()
+        assert model.manifest.subtopics is not None
+        self._children = Children(model.manifest.subtopics.parents)
+        priors = self._children.priors(view.priors.alpha, view.priors.beta)
+        table = Table(device_for(device, threads, view.size), view.cells(), priors)
         self._scorer = Scorer(table, [], self._children)
         self._counts = offsets(cells.lengths), cells.topics, cells.counts, model.priors.beta
         totals = np.bincount(cells.topics, cells.counts, model.size)
@@ -33,8 +34,12 @@ class SubtopicScorer:
 
     def rows(self, rows: pa.Table, words: pa.ChunkedArray, place: object) -> pa.Table:
         """The unedited `rows` of the documents that have these `words`, with the columns of sub-topics."""
+        mixtures = weights(rows, len(self._totals)).sorted_indices()
+        return with_subtopics(rows, self.weights(mixtures, words, place), self._children.parents)
+
+    def weights(self, mixtures: csr_array, words: pa.ChunkedArray, place: object) -> csr_array:
+        """(documents, sub-topics), given their unedited `mixtures` of topics."""
         lengths, ids = unpack_words(words, len(self._scorer.table.regions), place)
-        mixtures = weights(rows, len(self._totals))
         topics = mixtures.indices.astype(np.int64)
         scaled = mixtures.data / self._totals[topics]
         listed = mixtures.indptr.astype(np.int64), topics, scaled
@@ -44,9 +49,8 @@ class SubtopicScorer:
         pieces, ids = np.append(pieces, lacking), np.append(ids, ids[best[lacking]])
         shares = self._scorer.weights(*grouped(pieces, ids), self._children.of_topics[topics])
         shares.data *= np.repeat(mixtures.data, np.diff(shares.indptr))
-        shape = len(rows), shares.shape[1]
-        by_document = csr_array((shares.data, shares.indices, shares.indptr[mixtures.indptr]), shape)
-        return with_subtopics(rows, by_document, self._children.parents)
+        shape = len(lengths), shares.shape[1]
+        return csr_array((shares.data, shares.indices, shares.indptr[mixtures.indptr]), shape)
 
 
 def grouped(pieces: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,9 +9,10 @@ from gibbsflow._jobs.losses import chosen_names
 from gibbsflow._jobs.rewrite import rewrite
 from gibbsflow._logs import logger
 from gibbsflow._settings.editing import Editing
-from gibbsflow._store.manifests import Edits
+from gibbsflow._store.manifests import Edits, Subtopics
 from gibbsflow._store.mapping import DROPPED, TopicMapping
 from gibbsflow._store.model import StoredModel
+from gibbsflow._store.subtopic_view import SubtopicView
 
 
 def edit_model(runtime: Runtime, model: StoredModel, output: UPath, asked: Editing) -> StoredModel:
@@ -22,12 +23,23 @@ def edit_model(runtime: Runtime, model: StoredModel, output: UPath, asked: Editi
         mapping.check(topic)
     chosen = _outdated_names(model, mapping) | _names_of_merged(model, asked, mapping) | asked.name
     edits = _with_names(edits, model, chosen)
-    if output == model.path and edits == model.edits:
+    subtopics = _with_subtopic_names(model, asked.name_subtopic)
+    if output == model.path and (edits, subtopics) == (model.edits, model.manifest.subtopics):
         logger.info("The model at %s has these edits already.", output)
         return model
-    edited = rewrite(runtime, model, output, edits.named(model.names, chosen), chosen, edits)
+    names = edits.named(model.names, chosen)
+    edited = rewrite(runtime, model, output, names, chosen, edits, {"subtopics": subtopics})
     logger.info("Edited the model at %s. Nothing was trained.", output)
     return edited
+
+
+def _with_subtopic_names(model: StoredModel, chosen: dict[int, str]) -> Subtopics | None:
+    for number in chosen:
+        SubtopicView.of(model, "name_subtopic").check_topic(number)
+    stored = model.manifest.subtopics
+    return stored and stored.with_edits(
+        stored.edits.model_copy(update={"names": stored.edits.names | chosen})
+    )
 
 
 def _regrouped(model: StoredModel, asked: Editing) -> Edits:

@@ -16,9 +16,10 @@ from gibbsflow._locations import Location, locate
 from gibbsflow._logs import logger
 from gibbsflow._outages import is_file
 from gibbsflow._output.report.contents import gather
-from gibbsflow._output.report.digest import Digest, digest_key
+from gibbsflow._output.report.digest import Digest, DigestBuilder, digest_key
 from gibbsflow._output.report.labelled import LabelledModel
 from gibbsflow._output.report.page import notebook_html, render
+from gibbsflow._output.report.subtopics import describe_subtopics
 from gibbsflow._output.report.topics import shown_labels
 from gibbsflow._settings.job import JobSettings
 from gibbsflow._settings.report import COLUMN_SETTINGS, Excerpts, Reporting
@@ -27,9 +28,12 @@ from gibbsflow._store.files import fingerprint, kept_columns
 from gibbsflow._store.labels import StoredLabels
 from gibbsflow._store.last_night import summarise_last_night
 from gibbsflow._store.manifests import Growth, InferenceManifest, ReportManifest
+from gibbsflow._store.mixtures import TOPICS, Level
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import check_outside, publish_file
 from gibbsflow._store.report import manifest_beside, page_digest, report_beside, stored_report
+from gibbsflow._store.subtopic_view import SubtopicView
+from gibbsflow._store.subtopics import SUBTOPICS
 from gibbsflow._version import __version__
 
 _WITHOUT_EXCERPTS = {
@@ -109,23 +113,35 @@ def _render(
 ) -> tuple[Iterator[bytes], Growth | None]:
     """The report of a nightly job keeps its digest, so that the next one need read only that night's rows."""
 
-    def key(unedited: str) -> str:
-        return digest_key(model.edits.edited_fingerprint(unedited), wanted, excerpts is not None)
+    def key(unedited: str, level: Level) -> str:
+        edited = model.edits.edited_fingerprint(unedited)
+        origin = children.origin if children and level == SUBTOPICS else ""
+        return digest_key(edited + origin, wanted, excerpts is not None)
+
+    def earlier(level: Level) -> Digest | None:
+        return Digest.read(_digest_beside(page, level), key(nights.previous or "", level)) if nights else None
 
     client = runtime.joined_client(model.path, *([excerpts] if excerpts else []))
-    nights, digest_file = model.manifest.nights, _digest_beside(page)
-    earlier = Digest.read(digest_file, key(nights.previous or "")) if nights else None
+    nights, children = model.manifest.nights, model.manifest.subtopics
     if isinstance(model, LabelledModel):
         model = model.counted(runtime.joined_client(model.labels.path))
     labels = shown_labels(model, words_only=no_excerpts)
-    data, digest, growth = gather(client, model, wanted, excerpts, earlier, labels)
+    data, digest, growth = gather(client, model, wanted, excerpts, earlier(TOPICS), labels)
+    digests = {TOPICS: digest}
+    if children:
+        view = SubtopicView.of(model)
+        digests[SUBTOPICS], _ = DigestBuilder(client, view, wanted, excerpts).digest(earlier(SUBTOPICS))
+        data["subtopics"] = describe_subtopics(
+            view, digests[SUBTOPICS], wanted.date_order, words_only=no_excerpts
+        )
     if isinstance(model, LabelledModel):
         data["scope"] = model.scope(data["scope"])
     model.check_unchanged()
-    if nights and page == report_beside(model.path):
-        digest.write(digest_file, key(model.unnamed_fingerprint))
-    else:
-        digest_file.unlink(missing_ok=True)  # It may hold excerpts that are no longer wanted.
+    for level in (TOPICS, SUBTOPICS):
+        if level in digests and nights and page == report_beside(model.path):
+            digests[level].write(_digest_beside(page, level), key(model.unnamed_fingerprint, level))
+        else:  # It may hold excerpts that are no longer wanted.
+            _digest_beside(page, level).unlink(missing_ok=True)
     data |= {
         "title": wanted.title or "Topic model",
         "subtitle": wanted.subtitle,
@@ -164,7 +180,8 @@ def check_new_columns(
 ) -> None:
     """As `check_columns`, once `new` parts join the `old` ones of `model`. Its digest spares reading them."""
     if wanted.time_column or wanted.group_column:
-        keys = (digest_key(model.edited_fingerprint, wanted, has_excerpts) for has_excerpts in (True, False))
+        edited = model.edits.edited_fingerprint(model.unnamed_fingerprint)
+        keys = (digest_key(edited, wanted, has_excerpts) for has_excerpts in (True, False))
         digest = next(filter(None, (Digest.read(_digest_beside(page), key) for key in keys)), None)
         summary = digest.summary if digest else _summary(client, old, wanted)
         (summary.joined(_summary(client, new, wanted)) if new else summary).axes(wanted.date_order)
@@ -206,8 +223,8 @@ def _manifest(model: StoredModel, wanted: Reporting, excerpts: Excerpts, lack: s
     )
 
 
-def _digest_beside(page: UPath) -> UPath:
-    return page.with_name(f".{page.name}.digest")
+def _digest_beside(page: UPath, level: Level = TOPICS) -> UPath:
+    return page.with_name(f".{page.name}.{'' if level == TOPICS else 'subtopics.'}digest")
 
 
 def _summary(client: Client | None, parts: Sequence[Part], wanted: Reporting) -> AxisSummary:

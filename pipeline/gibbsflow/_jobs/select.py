@@ -33,6 +33,7 @@ from gibbsflow._store.labels import StoredLabels
 from gibbsflow._store.manifests import InferenceManifest, SelectionManifest
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import check_output, check_outside
+from gibbsflow._store.subtopic_view import SubtopicView
 from gibbsflow._store.swap import remove
 from gibbsflow._version import __version__
 
@@ -58,7 +59,7 @@ def run_selection(
         "tokens": int(plan.taken[:, TOKENS].sum()),
         "input_documents": labels.totals["documents"],
         "empty_documents": labels.totals["empty_documents"],
-        "topics": _by_topic(model, plan, job.shares),
+        "topics": _by_topic(job.level, plan, job.shares),
     }
 
 
@@ -75,7 +76,8 @@ class _SelectJob:
         selection: Selection,
     ) -> None:
         self._runtime, self._model, self._output, self._selection = runtime, model, output, selection
-        self._rule, self.shares = wanted_topics(model, selection)
+        self.level = SubtopicView.of(model, "subtopic") if selection.subtopic else model
+        self._rule, self.shares = wanted_topics(self.level, selection)
         source = rereadable(source)
         if listing := list_files(source, reading):
             _check_apart(output, listing)
@@ -116,7 +118,7 @@ class _SelectJob:
                 release=__version__,
                 model=self._model.origin,
                 settings={name: value for name, value in settings.items() if name not in NOT_FOR_SELECT},
-                topics=_by_topic(self._model, plan, self.shares).to_pylist(),
+                topics=_by_topic(self.level, plan, self.shares).to_pylist(),
             )
         return labels, plan
 
@@ -178,11 +180,15 @@ def _results_of_infer(parent: UPath) -> Iterator[UPath]:
 
 
 def _by_topic(model: StoredModel, plan: Plan, shares: np.ndarray) -> pa.Table:
-    """A row for each wanted topic."""
+    """A row for each wanted topic, or sub-topic."""
     topics = np.flatnonzero(shares)
+    listed = model.topics.take(model.mapping.numbers.searchsorted(topics))
+    numbers = {"topic": topics.astype(np.int32)}
+    if isinstance(model, SubtopicView):
+        numbers = {"subtopic": numbers["topic"], "topic": listed["parent"]}
     columns = {
-        "topic": topics.astype(np.int32),
-        "name": model.topics["name"].take(model.mapping.numbers.searchsorted(topics)),
+        **numbers,
+        "name": listed["name"],
         "documents": plan.taken[topics, DOCUMENTS],
         "tokens": plan.taken[topics, TOKENS],
         "available_documents": plan.available[topics, DOCUMENTS],
@@ -197,7 +203,10 @@ def _warn_of_shortfalls(plan: Plan) -> None:
     if short := np.flatnonzero(plan.shortfalls).tolist():
         missing = f"{plan.shortfalls.sum():,} {UNITS[plan.unit]}"
         logger.warning(
-            "The quotas fall short by %s, as these topics ran out: %s.", missing, first_few(short, 10)
+            "The quotas fall short by %s, as these %ss ran out: %s.",
+            missing,
+            plan.rule.level.noun,
+            first_few(short, 10),
         )
     elif not plan.taken.any():
         logger.warning("No document was selected.")

@@ -130,8 +130,9 @@ class SubtopicPlan:
             write_cells(folder / subtopics.CELLS, cells)
         return Subtopics(
             fingerprint=identity,
+            origin=earlier.stored.origin if earlier else identity,
             parents=children.parents.tolist(),
-            priors=StoredPriors.of(priors),
+            priors=StoredPriors.of(Priors(priors.alpha, priors.beta)),
             edits=earlier.stored.edits if earlier else Edits(),
         )
 

@@ -12,6 +12,7 @@ from gibbsflow._store.manifests import (
     StoredEmbeddings,
     StoredLabels,
 )
+from gibbsflow._store.mapping import DROPPED
 from gibbsflow._store.model import StoredModel
 from gibbsflow._training.config import LEARN_FROM
 from gibbsflow._training.window import day_of
@@ -44,6 +45,7 @@ def methods_paragraph(model: StoredModel) -> str:
         *_training(model),
         *_steering(manifest),
         *_priors(model),
+        *_subtopics(manifest),
         *_edits(model),
     ]
     return " ".join(sentences)
@@ -216,6 +218,14 @@ def _priors(model: StoredModel) -> Iterator[str]:
     yield f"The words' Dirichlet prior (beta) was {how} at {priors.beta:.3g}."
 
 
+def _subtopics(manifest: ModelManifest) -> Iterator[str]:
+    if children := manifest.subtopics:
+        yield (
+            f"We divided the topics into {len(children.parents):,} sub-topics, more for the larger, by "
+            "fitting LDA again within the tokens that each topic had been assigned."
+        )
+
+
 def _edits(model: StoredModel) -> Iterator[str]:
     edits = model.edits
     steps = [f"merged topics {_listed(group)}" for group in edits.merged]
@@ -226,3 +236,6 @@ def _edits(model: StoredModel) -> Iterator[str]:
         yield f"Afterwards we {', and '.join(steps)}, which left {left}."
     if named := (edits.generated.keys() - edits.names) & set(model.mapping.numbers.tolist()):
         yield f"A language model named {len(named):,} of the topics."
+    generated = children.edits.generated if (children := model.manifest.subtopics) else {}
+    if named := {number for number in generated if model.mapping.parents[number] != DROPPED}:
+        yield f"A language model named {len(named):,} of the sub-topics."

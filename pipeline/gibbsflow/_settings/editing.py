@@ -14,6 +14,9 @@ class Editing(Settings):
     name: dict[int, str] = setting(
         {}, "Name a topic: 3=Space. 3= removes its name. Repeatable.", metavar="TOPIC=NAME", common=True
     )
+    name_subtopic: dict[int, str] = setting(
+        {}, "Name a sub-topic: 41=Rockets. 41= removes its name. Repeatable.", metavar="SUBTOPIC=NAME"
+    )
     merge: tuple[tuple[int, ...], ...] = setting(
         (), "Merge topics into the first one listed: 4,7. Repeatable.", metavar="TOPICS", common=True
     )
@@ -40,7 +43,7 @@ class Editing(Settings):
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
-        if not (self.name or self.merge or self.drop or self.undo):
+        if not (self.name or self.name_subtopic or self.merge or self.drop or self.undo):
             raise ValueError("Say what to change: --name 3=Space, --merge 4,7, --drop 5 or --undo.")
         for group in self.merge:
             if len(set(group)) < 2:

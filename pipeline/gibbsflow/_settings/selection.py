@@ -20,6 +20,9 @@ class Selection(Settings):
         "Take the documents of this topic, by number or name, or of several: 3,5. Repeatable. Default: all.",
         common=True,
     )
+    subtopic: tuple[int | str, ...] = setting(
+        (), "Take the documents of this sub-topic, or of several. Weights and quotas then go by sub-topic."
+    )
     exclude: tuple[int | str, ...] = setting(
         (), "Leave out the documents of this topic, or of several. Repeatable.", metavar="TOPIC", common=True
     )
@@ -49,7 +52,7 @@ class Selection(Settings):
     def has_quotas(self) -> bool:
         return bool(self.per_topic or self.tokens)
 
-    @field_validator("topic", "exclude", mode="before")
+    @field_validator("topic", "subtopic", "exclude", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         if isinstance(value, str | Integral):

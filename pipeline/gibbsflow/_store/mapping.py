@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, diags_array
 from gibbsflow._errors import InputError
 from gibbsflow._store.manifests import Edits, Subtopics
 from gibbsflow._store.mixtures import PREDICTED_LABEL, predicted_labels, weights, with_dropped
-from gibbsflow._store.subtopics import subtopic_weights, with_subtopics, without_subtopics
+from gibbsflow._store.subtopics import SUBTOPICS, with_subtopics, without_subtopics
 
 Matrix = TypeVar("Matrix", np.ndarray, csr_array)
 
@@ -67,6 +67,11 @@ class TopicMapping:
         kept = summed.sum(axis=1, dtype=np.float64)
         return diags_array((kept.round(6) >= _LEAST_KEPT) / kept.clip(1e-300)) @ summed
 
+    def subtopic_mixtures(self, mixtures: Matrix, has_topics: np.ndarray) -> Matrix:
+        """(documents, sub-topics), without those of dropped topics. A row that `has_topics` sums to 1."""
+        kept = mixtures @ diags_array(1.0 * (self.parents != DROPPED))
+        return diags_array(has_topics / kept.sum(axis=1).clip(1e-300)) @ kept
+
     def rows(self, rows: pa.Table, topics_by_label: Mapping[str, int]) -> pa.Table:
         """Rows of `document_topics`, but for their `name`.
 
@@ -92,13 +97,9 @@ class TopicMapping:
             columns[PREDICTED_LABEL] = predicted_labels(columns, self._labels(topics_by_label))
         edited = pa.table({name: columns.get(name, rows[name]) for name in rows.column_names})
         if len(self.parents):
-            edited = with_subtopics(without_subtopics(edited), self._subtopic_weights(edited), self.parents)
+            shares = self.subtopic_mixtures(weights(rows, len(self.parents), SUBTOPICS), np.diff(starts) > 0)
+            edited = with_subtopics(without_subtopics(edited), shares, self.parents)
         return with_dropped(edited, pa.array(dropped)) if DROPPED in self.targets else edited
-
-    def _subtopic_weights(self, rows: pa.Table) -> csr_array:
-        """For rows whose topics are mapped already. The children of dropped topics leave with them."""
-        kept = subtopic_weights(rows, len(self.parents)) @ diags_array(1.0 * (self.parents != DROPPED))
-        return diags_array(np.array(rows["top_topic"].is_valid()) / kept.sum(axis=1).clip(1e-300)) @ kept
 
     def _labels(self, topics_by_label: Mapping[str, int]) -> dict[int, str]:
         """A merged topic keeps its own label. If it has none, it takes the first of its members' labels."""

@@ -1,6 +1,7 @@
 """The rows of a `document_topics` dataset, which a model and the result of inference both have."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,18 @@ from gibbsflow._store.files import write_table
 from gibbsflow_kernels.layout import offsets
 
 PREDICTED_LABEL = "predicted_label"
+
+
+class Level(NamedTuple):
+    """The rows' columns for the topics, or those for the sub-topics."""
+
+    noun: str
+    top: str
+    numbers: str
+    weights: str
+
+
+TOPICS = Level("topic", "top_topic", "topics", "weights")
 
 
 def write_rows(path: UPath, rows: pa.Table) -> None:
@@ -51,10 +64,12 @@ def predicted_labels(columns: Mapping[str, pa.Array], labels: Mapping[int, str])
     return found.take(pa.array(first, mask=first >= starts[1:]))
 
 
-def weights(rows: pa.Table, size: int) -> csr_array:
+def weights(rows: pa.Table, size: int, level: Level = TOPICS) -> csr_array:
     """The rows' weights as a matrix of (rows, topics), for a model of `size` topics."""
-    values, topics = (pc.list_flatten(rows[name]).to_numpy().copy() for name in ("weights", "topics"))
-    starts = offsets(pc.list_value_length(rows["topics"]).to_numpy())
+    values, topics = (
+        pc.list_flatten(rows[name]).to_numpy().copy() for name in (level.weights, level.numbers)
+    )
+    starts = offsets(pc.list_value_length(rows[level.numbers]).to_numpy())
     if len(topics) and not 0 <= topics.min() <= topics.max() < size:
         raise InputError(
             "The model's document_topics do not match its model.json. Restore it, or train again."

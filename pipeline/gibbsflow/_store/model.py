@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ from gibbsflow._store.corpus import Part, StoredCorpus, emptied, read_part, unpa
 from gibbsflow._store.files import fingerprint, read_table
 from gibbsflow._store.manifests import Edits, ModelManifest, ModelOrigin, PartEntry, Window
 from gibbsflow._store.mapping import DROPPED, TopicMapping, with_descriptions
-from gibbsflow._store.mixtures import with_dropped, with_names
+from gibbsflow._store.mixtures import TOPICS, Level, with_dropped, with_names
 from gibbsflow._store.publish import existing
 from gibbsflow._store.state import State, read_assignments, read_priors
 from gibbsflow._store.swap import staged_for
@@ -44,6 +44,9 @@ class StoredModel:
     `size`, `names`, `cells`, `priors`, `state` and the unedited tables have the topics as they were trained,
     as the sampler needs them. The other tables are what users see, after any merges and drops.
     """
+
+    level: ClassVar[Level] = TOPICS
+    """The columns of its rows that have these topics."""
 
     path: UPath
     manifest: ModelManifest
@@ -115,6 +118,9 @@ class StoredModel:
     @cached_property
     def mapping(self) -> TopicMapping:
         return TopicMapping(self.edits, self.size, self.manifest.subtopics)
+
+    def check_topic(self, topic: int) -> None:
+        self.mapping.check(topic)
 
     @cached_property
     def priors(self) -> Priors:

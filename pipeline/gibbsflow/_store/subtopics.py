@@ -9,17 +9,13 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from gibbsflow._store.files import SUBTOPIC_COLUMNS
-from gibbsflow._store.mixtures import weights
+from gibbsflow._store.mixtures import Level
 
 TABLE = "subtopics.parquet"
 CELLS = "word_subtopic.parquet"
 """As `word_topic.parquet`, but its `topic` is a sub-topic's number. Edits leave it as it is."""
-TOP, NUMBERS, WEIGHTS = COLUMNS = SUBTOPIC_COLUMNS
-
-
-def subtopic_weights(rows: pa.Table, size: int) -> csr_array:
-    """(rows, sub-topics), for a model that has `size` of them."""
-    return weights(pa.table({"topics": rows[NUMBERS], "weights": rows[WEIGHTS]}), size)
+COLUMNS = SUBTOPIC_COLUMNS
+SUBTOPICS = Level("sub-topic", *COLUMNS)
 
 
 def without_subtopics(rows: pa.Table) -> pa.Table:

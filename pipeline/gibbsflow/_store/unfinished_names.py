@@ -12,7 +12,7 @@ class UnfinishedNames:
     """A hidden folder beside the model, with a file for each topic."""
 
     def __init__(self, model: StoredModel) -> None:
-        self._root = model.path.with_name(f".{model.path.name}.names")
+        self._root = model.path.with_name(f".{model.path.name}.{model.level.noun}-names")
         self._folder = self._root / model.edited_fingerprint  # Another model's names are never read.
 
     def read(self) -> dict[int, GeneratedName]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from gibbsflow._store.corpus import Part
 from gibbsflow._store.files import read_table
-from gibbsflow._store.mixtures import weights
+from gibbsflow._store.mixtures import TOPICS, Level, weights
 from gibbsflow_kernels.layout import sweep_key, uniform
 
 KEY_BITS = 53
@@ -33,14 +33,19 @@ class Rule(NamedTuple):
     """For each topic, whether a document may have it as its top topic."""
     min_weight: float | None
     seed: int
+    level: Level = TOPICS
 
     def read(self, part: Part) -> Candidates:
-        columns = ["tokens", "top_topic", *(["topics", "weights"] if self.min_weight else [])]
+        columns = [
+            "tokens",
+            self.level.top,
+            *([self.level.numbers, self.level.weights] if self.min_weight else []),
+        ]
         return self.apply(read_table(part.path, columns), part.first)
 
     def apply(self, labels: pa.Table, first: int) -> Candidates:
         """The rows that are taken, of labels whose first document has the number `first`."""
-        topics = labels["top_topic"].fill_null(-1).to_numpy()
+        topics = labels[self.level.top].fill_null(-1).to_numpy()
         rows = np.flatnonzero((topics >= 0) & self.may_lead[topics])
         topics = topics[rows]
         if self.min_weight:
@@ -52,7 +57,7 @@ class Rule(NamedTuple):
 
     def _heavy(self, labels: pa.Table, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of `rows` in which a wanted topic weighs enough, and the heaviest such topic of each."""
-        cells = weights(labels, len(self.limits)).tocoo()  # A row lists its largest weight first.
+        cells = weights(labels, len(self.limits), self.level).tocoo()  # A row lists its largest weight first.
         is_heavy = (self.limits[cells.col] > 0) & (cells.data >= np.float32(self.min_weight))
         found, firsts = np.unique(cells.row[is_heavy], return_index=True)
         is_among = np.isin(found, rows)

@@ -17,6 +17,7 @@ from gibbsflow._logs import logger
 from gibbsflow._outages import reporting_outages
 from gibbsflow._settings.selection import UNIFORM, Selection
 from gibbsflow._store.model import StoredModel
+from gibbsflow._store.subtopic_view import SubtopicView
 
 _LAYOUT = (
     'Give uniform, a CSV file with the columns topic and share, or a JSON file such as {"3": 2, "5": 1}.'
@@ -25,9 +26,18 @@ _LAYOUT = (
 
 def wanted_topics(model: StoredModel, selection: Selection) -> tuple[Rule, np.ndarray]:
     """The rule that takes all their documents, and each topic's share: that in the mix, or else 1, or 0."""
+    whole = model.whole if isinstance(model, SubtopicView) else model
+    wanted, excluded = (
+        _numbers(whole, selection.topic, "topic"),
+        _numbers(whole, selection.exclude, "exclude"),
+    )
+    if model is not whole:  # A topic stands for all its children.
+        wanted, excluded = (
+            np.flatnonzero(np.isin(whole.mapping.parents, each)).tolist() for each in (wanted, excluded)
+        )
+        wanted += _numbers(model, selection.subtopic, "subtopic")
     shares = np.zeros(model.size)
-    shares[_numbers(model, selection.topic, "topic") or model.mapping.numbers] = 1
-    excluded = _numbers(model, selection.exclude, "exclude")
+    shares[wanted or model.mapping.numbers] = 1
     shares[excluded] = 0
     if selection.mix not in (None, UNIFORM):
         shares *= _mix(model, selection.mix)
@@ -37,7 +47,7 @@ def wanted_topics(model: StoredModel, selection: Selection) -> tuple[Rule, np.nd
     if selection.min_weight and not selection.has_quotas:
         may_lead = ~np.isin(np.arange(model.size), excluded)
     limits = (shares > 0).astype(np.int64) << KEY_BITS
-    return Rule(limits, may_lead, selection.min_weight, selection.seed), shares
+    return Rule(limits, may_lead, selection.min_weight, selection.seed, model.level), shares
 
 
 def _numbers(model: StoredModel, topics: Iterable[int | str], setting: str) -> list[int]:
@@ -50,19 +60,20 @@ def _numbers(model: StoredModel, topics: Iterable[int | str], setting: str) -> l
 def _number(model: StoredModel, names: list[Any], topic: int | str, setting: str) -> int:
     """A name wins over a number, as labels such as 1 to 5 name the topics 0 to 4."""
     topic = topic.strip() if isinstance(topic, str) and topic not in names else topic
+    noun = model.level.noun
     if names.count(topic) > 1:
-        raise InputError(f"Several topics are named {topic!r}.", "Give their numbers.", setting=setting)
+        raise InputError(f"Several {noun}s are named {topic!r}.", "Give their numbers.", setting=setting)
     if topic in names:
         number = int(model.mapping.numbers[names.index(topic)])
         if str(topic).isdecimal() and int(topic) != number:
-            logger.warning("Taking %r for the name of topic %d, and not for a number.", topic, number)
+            logger.warning("Taking %r for the name of %s %d, and not for a number.", topic, noun, number)
         return number
     if isinstance(topic, str) and not topic.isdecimal():
         known = first_few([repr(name) for name in names if name], 10)
-        advice = f"Give a number, or one of {known}." if known else "Give a number: no topic has a name."
-        raise InputError(f"No topic is named {topic!r}.", advice, setting=setting)
+        advice = f"Give a number, or one of {known}." if known else f"Give a number: no {noun} has a name."
+        raise InputError(f"No {noun} is named {topic!r}.", advice, setting=setting)
     try:
-        model.mapping.check(int(topic))
+        model.check_topic(int(topic))
     except InputError as error:
         error.setting = setting
         raise

@@ -15,7 +15,7 @@ _MOST_FAILURES = 10
 
 
 def ask_for_names(
-    ask: Ask, prompts: Mapping[int, Prompt], taken: set[str], parallel: int
+    ask: Ask, prompts: Mapping[int, Prompt], taken: set[str], parallel: int, noun: str = "topic"
 ) -> Iterator[tuple[int, GeneratedName]]:
     """Yield each topic's name as it comes, and add it to `taken`. The last failure is raised at the end."""
 
@@ -30,7 +30,7 @@ def ask_for_names(
     with ThreadPool(parallel) if parallel > 1 else nullcontext() as pool:
         answers = pool.imap_unordered(attempt, prompts) if pool else map(attempt, prompts)
         for done, (topic, answer) in enumerate(answers, 1):
-            heading = f"Topic {topic} ({done} of {len(prompts)})"
+            heading = f"{noun.capitalize()} {topic} ({done} of {len(prompts)})"
             if isinstance(answer, GeneratedName):
                 generated, in_a_row = made_distinct(answer, prompts[topic].words, taken), 0
                 taken.add(generated.name.casefold())

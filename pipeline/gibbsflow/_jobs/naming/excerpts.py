@@ -20,11 +20,13 @@ def typical_excerpts(model: StoredModel, topics: Collection[int]) -> dict[int, l
         return {}
     manifest, paths = model.manifest, list(map(model.part_file, model.manifest.parts))
     parts = [(path, entry.documents) for path, entry in zip(paths, manifest.parts, strict=True)]
-    request = SumRequest(model.size, (), [], 3 * MOST_EXCERPTS, manifest.tokens / manifest.documents)
+    request = SumRequest(
+        model.size, (), [], 3 * MOST_EXCERPTS, manifest.tokens / manifest.documents, model.level
+    )
     with model.reading(names=False):
         candidates = sum_mixtures(None, parts, request).candidates
         candidates = candidates[np.isin(candidates["topic"], list(topics))]
-        typical = typical_documents(None, paths, folder, candidates, [], MOST_EXCERPTS)
+        typical = typical_documents(None, paths, folder, candidates, [], MOST_EXCERPTS, model.level)
     return {topic: [each["text"] for each in shown if each["text"]] for topic, shown in typical.items()}
 
 

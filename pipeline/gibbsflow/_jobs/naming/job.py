@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 from gibbsflow._cluster.runtime import Runtime
 from gibbsflow._jobs.naming.asking import ask_for_names
-from gibbsflow._jobs.naming.client import Ask
+from gibbsflow._jobs.naming.client import Ask, Refused
 from gibbsflow._jobs.naming.excerpts import typical_excerpts
 from gibbsflow._jobs.naming.prompt import Prompt
+from gibbsflow._jobs.naming.reply import BadReply
 from gibbsflow._jobs.report import refresh_report
 from gibbsflow._jobs.rewrite import rewrite
 from gibbsflow._logs import logger
@@ -14,27 +15,51 @@ from gibbsflow._settings.naming import Naming
 from gibbsflow._store.manifests import GeneratedName
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import check_output
+from gibbsflow._store.subtopic_view import SubtopicView
 from gibbsflow._store.unfinished_names import UnfinishedNames
 
 
 def name_model(runtime: Runtime, model: StoredModel, ask: Ask, naming: Naming) -> StoredModel:
-    if not _unnamed(model):
+    """The topics come first, as a sub-topic's prompt has the name of its topic."""
+    if not any(map(_unnamed, _levels(model))):
         logger.info("The topics at %s have names already.", model.path)
         refresh_report(runtime, model.path)
         return model
     runtime.lock(model.path)
     check_output(model.path, "model")  # Refuse now, and not after all the requests.
+    failure = None
+    for level in (each.reopened() for each in _levels(model)):
+        try:
+            if _unnamed(level):
+                _name_level(runtime, level, ask, naming)
+        except (Refused, BadReply) as error:  # A topic that gets no name does not hold up the sub-topics.
+            failure = error
+    if failure:
+        raise failure
+    return model.reopened()
+
+
+def _levels(model: StoredModel) -> list[StoredModel]:
+    return [model, SubtopicView.of(model)] if model.manifest.subtopics else [model]
+
+
+def _whole(level: StoredModel) -> StoredModel:
+    return level.whole if isinstance(level, SubtopicView) else level
+
+
+def _name_level(runtime: Runtime, model: StoredModel, ask: Ask, naming: Naming) -> None:
     unfinished = UnfinishedNames(model)
     earlier = _still_wanted(model, unfinished)
-    taken = _folded([*model.names, *(each.name for each in earlier.values())])
+    taken = _folded(
+        [*_whole(model).names, *_whole(model).subtopic_names, *(each.name for each in earlier.values())]
+    )
     prompts = _prompts(model, _unnamed(model) - earlier.keys(), naming.no_excerpts)
     try:
-        for topic, generated in ask_for_names(ask, prompts, taken, naming.llm_parallel):
+        for topic, generated in ask_for_names(ask, prompts, taken, naming.llm_parallel, model.level.noun):
             unfinished.add(topic, generated)
     finally:
         model.check_unchanged(names=False)
-        model = _publish(runtime, model.reopened(), unfinished)
-    return model
+        _publish(runtime, model.reopened(), unfinished)
 
 
 def _unnamed(model: StoredModel) -> set[int]:
@@ -60,21 +85,31 @@ def _folded(names: Collection[str | None]) -> set[str]:
 def _prompts(model: StoredModel, topics: Collection[int], no_excerpts: bool) -> dict[int, Prompt]:
     excerpts = {} if no_excerpts else typical_excerpts(model, topics)
     sent = "words and excerpts" if any(excerpts.values()) else "words only"
-    logger.info("Topics to ask about: %d. The prompts hold %s.", len(topics), sent)
+    logger.info(
+        "%ss to ask about: %d. The prompts hold %s.", model.level.noun.capitalize(), len(topics), sent
+    )
+    parents = dict(enumerate(_whole(model).names))
     return {
-        row["topic"]: Prompt.of(row["words"], excerpts.get(row["topic"], []), row["label"])
-        for row in model.topics.select(["topic", "words", "label"]).to_pylist()
+        row["topic"]: Prompt.of(
+            row["words"], excerpts.get(row["topic"], []), row["label"], parents.get(row.get("parent"))
+        )
+        for row in model.topics.to_pylist()
         if row["topic"] in topics
     }
 
 
-def _publish(runtime: Runtime, model: StoredModel, unfinished: UnfinishedNames) -> StoredModel:
+def _publish(runtime: Runtime, model: StoredModel, unfinished: UnfinishedNames) -> None:
     """Every row holds its top topic's name, so this rewrites all the rows."""
     if found := _still_wanted(model, unfinished):
-        edits = model.edits.with_generated(found)
-        model = rewrite(runtime, model, model.path, edits.named(model.names, {}), {}, edits)
+        whole = _whole(model)
+        edits, children = whole.edits, whole.manifest.subtopics
+        if children and model is not whole:
+            children = children.with_edits(children.edits.with_generated(found))
+        else:
+            edits = edits.with_generated(found)
+        names = edits.named(whole.names, {}) if model is whole else whole.names
+        rewrite(runtime, whole, whole.path, names, {}, edits, {"subtopics": children})
         logger.info("Names stored at %s: %d.", model.path, len(found))
     unfinished.discard()
     if found:
         refresh_report(runtime, model.path)
-    return model

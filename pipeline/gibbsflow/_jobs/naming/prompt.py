@@ -28,13 +28,15 @@ class Prompt(NamedTuple):
     """They come from the excerpts, so a prompt without those has none."""
     taken: str | None = None
     """A name that was proposed for this topic, and that another one has."""
+    parent: str | None = None
+    """For a sub-topic, the name of its topic."""
 
     @classmethod
-    def of(cls, words: list[str], excerpts: list[str], label: str = "") -> Self:
+    def of(cls, words: list[str], excerpts: list[str], label: str = "", parent: str | None = None) -> Self:
         """A tokenizer of the user's own may give words of any length, with any characters."""
         terms = (one_line(term, _LONGEST_WORD) for term in label.split(", "))
         phrases = tuple(term for term in terms if " " in term)
-        return cls([one_line(word, _LONGEST_WORD) for word in words], excerpts, phrases)
+        return cls([one_line(word, _LONGEST_WORD) for word in words], excerpts, phrases, parent=parent)
 
     def longest_first(self) -> list["Prompt"]:
         """The last has only words, so no document can spoil its reply."""
@@ -50,6 +52,10 @@ class Prompt(NamedTuple):
         if self.excerpts and self.phrases:
             paragraphs.append(f"Typical phrases: {_quoted(self.phrases)}")
         paragraphs.append(f"Keywords:\n{_quoted(self.words)}")
+        if self.parent:
+            paragraphs.append(
+                f"It is one of several sub-topics of {_quoted(self.parent)}. Name what sets it apart."
+            )
         if self.taken:
             paragraphs.append(f"Another topic is named {_quoted(self.taken)}, so choose a narrower name.")
         return "\n\n".join([*paragraphs, _ANSWER])

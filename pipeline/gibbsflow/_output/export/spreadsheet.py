@@ -18,6 +18,8 @@ from gibbsflow._formats.readers.plain_types import plain_column
 from gibbsflow._output.export.json_lines import as_cell
 from gibbsflow._output.export.parts import dense_batches, export_folder, exported
 from gibbsflow._store.model import StoredModel
+from gibbsflow._store.subtopic_view import SubtopicView
+from gibbsflow._store.subtopics import SUBTOPICS
 
 _WORDS_LISTED = 100
 # Text that a spreadsheet would run gains a leading apostrophe. So does such text that has apostrophes in
@@ -31,6 +33,11 @@ def write(model: StoredModel, output: UPath) -> list[UPath]:
     with export_folder(model, output, "csv") as folder:
         write_csv(folder / "topics.csv", [listed])
         write_csv(folder / "topic_words.csv", [_topic_words(model)])
+        if children := model.subtopics:
+            words = pc.binary_join(children["words"], " ")
+            write_csv(
+                folder / "subtopics.csv", [children.drop_columns("words").append_column("words", words)]
+            )
         write_csv(folder / "document_topics.csv", document_rows(model))
     return exported(output)
 
@@ -60,7 +67,7 @@ def _topic_words(model: StoredModel) -> pa.Table:
 
 
 def document_rows(model: StoredModel, parts: Iterable[pa.Table] | None = None) -> Iterator[pa.Table]:
-    """Rows of `document_topics`, with a column for each topic's weight."""
+    """Rows of `document_topics`, with a column for each topic's weight. Of sub-topics, only the top one."""
     names, numbers = model.topics["name"].to_pylist(), model.mapping.numbers
     headings = [
         f"topic_{topic}" + (f" {name}" if name else "") for topic, name in zip(numbers, names, strict=True)
@@ -68,11 +75,32 @@ def document_rows(model: StoredModel, parts: Iterable[pa.Table] | None = None) -
     for rows, dense in dense_batches(model, parts):
         rest = rows.drop_columns(["id", "topics", "weights"])
         rest = rest.add_column(0, "id", plain_column(rows, "id", exact=True))
+        rest = _with_top_subtopic(rest, model) if model.subtopics else rest
         weights = map(pa.array, dense.T[numbers])
         others = [
             KEPT + name if re.fullmatch(r"topic_\d+( .*)?", name) else name for name in rest.column_names
         ]
         yield pa.table([*rest.columns, *weights], names=[*others, *headings])
+
+
+def _with_top_subtopic(rows: pa.Table, model: StoredModel) -> pa.Table:
+    """Its weight, and its name or label, take the place of the lists, which would need many columns."""
+    view, tops = SubtopicView.of(model), rows[SUBTOPICS.top]
+    is_top = pc.equal(
+        pc.list_flatten(rows[SUBTOPICS.numbers]), tops.take(pc.list_parent_indices(rows[SUBTOPICS.numbers]))
+    )
+    places = pa.array(np.array(tops.is_valid()).cumsum() - 1, mask=np.array(tops.is_null()))
+    called = pc.coalesce(view.topics["name"], view.topics["label"])
+    columns = {
+        SUBTOPICS.numbers: ("top_subtopic_name", called.take(pc.index_in(tops, view.topics["topic"]))),
+        SUBTOPICS.weights: (
+            "top_subtopic_weight",
+            pc.list_flatten(rows[SUBTOPICS.weights]).filter(is_top).take(places),
+        ),
+    }
+    for name, column in columns.items():
+        rows = rows.set_column(rows.column_names.index(name), *column)
+    return rows
 
 
 def write_csv(path: UPath, tables: Iterable[pa.Table]) -> None:

@@ -77,14 +77,14 @@ def gather(
         data["time" if isinstance(axis, Periods) else "group"] = _describe_axis(axis) | {
             "column": axis.column,
             "cluster": cluster,
-            **_shares(shares, largest["topic"].to_numpy()),
+            **describe_shares(shares, largest["topic"].to_numpy()),
         }
         if isinstance(axis, Periods):
             growth = find_growth(model, axis, shares)
     return data | {"growth": growth and growth.model_dump(exclude={"model"})}, sums, growth
 
 
-def _shares(sums: ShareSums, with_intervals: np.ndarray) -> dict[str, Any]:
+def describe_shares(sums: ShareSums, with_intervals: np.ndarray) -> dict[str, Any]:
     """Shares and the ends of their intervals are in millionths, by topic and then by period or group."""
 
     def per_million(shares: np.ndarray) -> list[list[int]]:

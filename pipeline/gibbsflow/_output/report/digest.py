@@ -155,13 +155,15 @@ class DigestBuilder:
         # Scores must stay comparable from night to night, so a nightly job goes by its first part.
         sizes = manifest.parts[0] if manifest.nights else manifest
         short = min(max(sizes.tokens, 1) / sizes.documents / 2, 50)
-        paths = list(map(self.path, numbers))
+        paths, level = list(map(self.path, numbers)), self._model.level
         parts = [(path, entry.documents) for path, entry in zip(paths, self._entries(numbers), strict=True)]
         sums = sum_mixtures(
-            self._client, parts, SumRequest(manifest.topics, tuple(axes), clusters, 3 * self._shown, short)
+            self._client,
+            parts,
+            SumRequest(manifest.topics, tuple(axes), clusters, 3 * self._shown, short, level),
         )
         typical = typical_documents(
-            self._client, paths, self._excerpts, sums.candidates, self.shown_columns(axes), self._shown
+            self._client, paths, self._excerpts, sums.candidates, self.shown_columns(axes), self._shown, level
         )
         return Digest(summary, sums.leading, sums.shares, typical, clusters)
 

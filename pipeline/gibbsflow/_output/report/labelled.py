@@ -16,8 +16,9 @@ from gibbsflow._settings.report import COLUMN_SETTINGS, Reporting
 from gibbsflow._store.files import fingerprint, kept_columns, read_table
 from gibbsflow._store.labels import StoredLabels
 from gibbsflow._store.manifests import PartEntry
-from gibbsflow._store.mixtures import weights
+from gibbsflow._store.mixtures import TOPICS, Level, weights
 from gibbsflow._store.model import StoredModel
+from gibbsflow._store.subtopics import SUBTOPICS
 
 _AGAIN = "Run `gibbsflow infer` again."
 
@@ -30,6 +31,7 @@ class LabelledModel(StoredModel):
     labels: StoredLabels
     tokens: np.ndarray | None = None
     """(topics,) In the labelled documents, once they are `counted`."""
+    subtopic_tokens: np.ndarray | None = None
 
     @classmethod
     def of(cls, labels: StoredLabels) -> Self:
@@ -82,16 +84,21 @@ class LabelledModel(StoredModel):
                 )
 
     def counted(self, client: Client | None) -> Self:
-        calls = [(part.path, self.size) for part in self.labels.parts]
-        return replace(self, tokens=map_reduce(client, count_tokens, calls, add_up))
+        def count(size: int, level: Level) -> np.ndarray | None:
+            calls = [(part.path, size, level) for part in self.labels.parts]
+            return map_reduce(client, count_tokens, calls, add_up) if size else None
+
+        return replace(
+            self, tokens=count(self.size, TOPICS), subtopic_tokens=count(len(self.mapping.parents), SUBTOPICS)
+        )
 
     @cached_property
     def topics(self) -> pa.Table:
-        topics = self.trained.topics
-        if self.tokens is None:
-            return topics
-        shares = self.tokens[self.mapping.numbers] / max(self.tokens.sum(), 1)
-        return topics.set_column(topics.column_names.index("share"), "share", pa.array(shares))
+        return _with_shares(self.trained.topics, self.tokens)
+
+    @cached_property
+    def subtopics(self) -> pa.Table | None:
+        return self.trained.subtopics and _with_shares(self.trained.subtopics, self.subtopic_tokens)
 
     def scope(self, of_model: dict[str, Any]) -> dict[str, Any]:
         """What the page's totals count, in place of what they would for the model."""
@@ -105,6 +112,14 @@ class LabelledModel(StoredModel):
         }
 
 
-def count_tokens(part: UPath, topics: int) -> np.ndarray:
-    rows = read_table(part, ["tokens", "topics", "weights"])
-    return rows["tokens"].to_numpy().astype(np.float64) @ weights(rows, topics)
+def _with_shares(listed: pa.Table, tokens: np.ndarray | None) -> pa.Table:
+    """The first column of `listed` has the numbers that index `tokens`."""
+    if tokens is None:
+        return listed
+    shares = tokens[listed[0].to_numpy()] / max(tokens.sum(), 1)
+    return listed.set_column(listed.column_names.index("share"), "share", pa.array(shares))
+
+
+def count_tokens(part: UPath, topics: int, level: Level) -> np.ndarray:
+    rows = read_table(part, ["tokens", level.numbers, level.weights])
+    return rows["tokens"].to_numpy().astype(np.float64) @ weights(rows, topics, level)

@@ -28,22 +28,17 @@ def shown_labels(model: StoredModel, *, words_only: bool) -> dict[int, str]:
 
 
 def describe_topics(model: StoredModel) -> dict[str, Any]:
-    """`words` lists every word that the page needs, and `totals` their counts. A topic's words index them."""
-    counts = model.topic_word
-    size, totals, beta = counts.shape[0], counts.sum(axis=0), model.priors.beta
-    chosen = [_chosen_words(counts, topic, totals, beta) for topic in range(size)]
-    used = np.unique(np.concatenate([ids for ids, _ in chosen]))
+    counts, data = model.topic_word, topic_words(model, _SEARCHABLE)
     rows = relations.root_shares(counts)
     columns = model.topics.select(["topic", "share", "alpha", "name", "description", "moved"])
     topics = columns.rename_columns({"topic": "number"}).to_pylist()
     stability = model.manifest.stability
     quality = topic_quality(model).drop_columns("topic").to_pylist()
-    for topic, (ids, inside), judgement, near in zip(
-        topics, chosen, quality, relations.nearest(rows), strict=True
+    for topic, words, judgement, near in zip(
+        topics, data["topics"], quality, relations.nearest(rows), strict=True
     ):
-        topic |= judgement | {
-            "words": np.searchsorted(used, ids).tolist(),
-            "counts": inside.tolist(),
+        topic |= judgement | words
+        topic |= {
             "stability": stability.scores.get(topic["number"]) if stability else None,
             "near": [(topics[row]["number"], overlap) for row, overlap in near],
         }
@@ -53,18 +48,31 @@ def describe_topics(model: StoredModel) -> dict[str, Any]:
     mapped = np.sort(np.argsort(-sizes, kind="stable")[: min(relations.MOST_MAPPED, np.count_nonzero(sizes))])
     for row, place, family in zip(mapped, *relations.topic_map(rows[mapped]), strict=True):
         topics[row] |= {"place": place.round(4).tolist(), "family": int(family)}
+    return data | {"topics": topics, "wordsShown": WORDS_SHOWN}
+
+
+def topic_words(model: StoredModel, searchable: int) -> dict[str, Any]:
+    """`words` lists every word that the page needs, and `totals` their counts. A topic's words index them."""
+    counts = model.topic_word
+    size, totals, beta = counts.shape[0], counts.sum(axis=0), model.priors.beta
+    most = min(searchable, _SEARCHABLE_IN_ALL // size)
+    chosen = [_chosen_words(counts, topic, totals, beta, most) for topic in range(size)]
+    used = np.unique(np.concatenate([ids for ids, _ in chosen]))
+    topics = [
+        {"words": np.searchsorted(used, ids).tolist(), "counts": inside.tolist()} for ids, inside in chosen
+    ]
     words = model.vocabulary["word"].take(used).to_pylist()
-    return {"topics": topics, "words": words, "totals": totals[used].tolist(), "wordsShown": WORDS_SHOWN}
+    return {"topics": topics, "words": words, "totals": totals[used].tolist()}
 
 
 def _chosen_words(
-    counts: csr_array, topic: int, totals: np.ndarray, beta: float
+    counts: csr_array, topic: int, totals: np.ndarray, beta: float, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The most frequent words, and any that the slider can bring up, with their counts, largest first."""
+    """The `most` frequent words, and any that the slider can bring up, with their counts, largest first."""
     row = slice(*counts.indptr[topic : topic + 2])
     order = np.argsort(-counts.data[row], kind="stable")
     ids, inside = counts.indices[row][order], counts.data[row][order]
-    kept = np.arange(len(ids)) < min(_SEARCHABLE, _SEARCHABLE_IN_ALL // counts.shape[0])
+    kept = np.arange(len(ids)) < most
     scores = relevance_scores(inside, totals[ids], beta, _RELEVANCES)
     kept[np.argsort(-scores, kind="stable")[:, :WORDS_SHOWN]] = True
     return ids[kept], inside[kept]

@@ -15,6 +15,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._preparing.text.batch import EXCERPT_LENGTH
 from gibbsflow._store.files import read_schema, read_table
 from gibbsflow._store.mapping import DROPPED
+from gibbsflow._store.mixtures import TOPICS, Level
 from gibbsflow_kernels.layout import offsets
 
 ShownDocument = dict[str, Any]
@@ -32,6 +33,7 @@ def typical_documents(
     candidates: np.ndarray,
     columns: list[str],
     most: int,
+    level: Level = TOPICS,
 ) -> dict[int, list[ShownDocument]]:
     """Up to `most` of each topic's candidates, no two with the same text. `columns` go beside the id."""
     if not len(candidates):
@@ -39,7 +41,7 @@ def typical_documents(
     order = np.argsort(candidates["part"], kind="stable")
     numbers, starts = np.unique(candidates["part"][order], return_index=True)
     calls = [
-        (parts[number], excerpts, rows, columns)
+        (parts[number], excerpts, rows, columns, level)
         for number, rows in zip(numbers, np.split(candidates["row"][order], starts[1:]), strict=True)
     ]
     details = dict(zip(order, map_reduce(client, describe_candidates, calls, add_up), strict=True))
@@ -58,21 +60,21 @@ def most_typical(documents: list[ShownDocument], most: int) -> list[ShownDocumen
 
 
 def describe_candidates(
-    part: UPath, excerpts: UPath | None, rows: np.ndarray, columns: list[str]
+    part: UPath, excerpts: UPath | None, rows: np.ndarray, columns: list[str], level: Level
 ) -> list[ShownDocument]:
     """With excerpts, each also has its `mixture`, from which their words are marked."""
     documents = describe_documents(part, excerpts, rows, columns)
     if excerpts is not None:
-        for document, mixture in zip(documents, _packed_mixtures(part, rows), strict=True):
+        for document, mixture in zip(documents, _packed_mixtures(part, rows, level), strict=True):
             document["mixture"] = mixture
     return documents
 
 
-def _packed_mixtures(part: UPath, rows: np.ndarray) -> list[str]:
+def _packed_mixtures(part: UPath, rows: np.ndarray, level: Level) -> list[str]:
     """Each row's cells in hexadecimal, as JSON can hold them. Lists of numbers take much longer to make."""
     has_dropped = pa.field("dropped", pa.float32()) in list(read_schema(part))
-    table = read_table(part, ["topics", "weights", *["dropped"] * has_dropped]).take(rows)
-    topics, weights = (pc.list_slice(table[name], 0, _MOST_TOPICS) for name in ("topics", "weights"))
+    table = read_table(part, [level.numbers, level.weights, *["dropped"] * has_dropped]).take(rows)
+    topics, weights = (pc.list_slice(table[name], 0, _MOST_TOPICS) for name in table.column_names[:2])
     dropped = table["dropped"].fill_null(0).to_numpy() if has_dropped else np.zeros(len(rows))
     starts = offsets(pc.list_value_length(topics).to_numpy())
     cells = np.empty(starts[-1] + len(rows), MIXTURE_CELL)

@@ -76,6 +76,8 @@ class Subtopics(Fields):
 
     fingerprint: str
     """Sub-topics that share this differ at most in their names."""
+    origin: str
+    """The fingerprint that they had when they were first trained. Nights and warm starts keep it."""
     parents: list[NonNegativeInt]
     """For each sub-topic, the sampler's topic whose tokens it has."""
     priors: StoredPriors
@@ -85,6 +87,11 @@ class Subtopics(Fields):
     @property
     def names(self) -> list[str | None]:
         return self.edits.named([None] * len(self.parents), self.edits.names)
+
+    def with_edits(self, edits: Edits) -> Self:
+        """A generated name goes for good once the user has replaced it, or given it to another."""
+        names = self.model_copy(update={"edits": edits}).names
+        return self.model_copy(update={"edits": edits.with_current_names(names)})
 
 
 class SeedRun(Fields):
@@ -252,6 +259,7 @@ class ModelManifest(Manifest):
     def _children_for_each_topic(self) -> Self:
         if children := self.subtopics:
             is_whole = set(children.parents) == set(range(self.topics))
+            is_whole &= max([0, *children.edits.names, *children.edits.generated]) < len(children.parents)
             is_in_order = children.parents == sorted(children.parents)
             if not (is_whole and is_in_order and len(children.priors.alpha) == len(children.parents)):
                 raise ValueError("subtopics does not fit the topics")

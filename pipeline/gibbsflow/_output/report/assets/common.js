@@ -19,8 +19,17 @@ const FLAGS = {
   duplicate: (topic) => `It nearly repeats topic ${topic.duplicate_of}.`,
 };
 
-topics.forEach((topic) => {
+// A sub-topic is shown as a topic is, and has a `parent`. Its words follow those of the topics.
+const subtopics = data.subtopics?.topics ?? [];
+subtopics.forEach((child) => (child.words = child.words.map((id) => id + words.length)));
+data.subtopics?.words.forEach((word, id) => {
+  words.push(word);
+  totals.push(data.subtopics.totals[id]);
+});
+
+[...topics, ...subtopics].forEach((topic) => {
   topic.colour = FAMILIES[topic.family] ?? NO_FAMILY;
+  topic.children = [];
   topic.top = topic.words.slice(0, 12).map((id) => words[id]);
   topic.terms = topic.name ? [topic.name] : topic.label.split(", ");
   topic.label = topic.name ?? topic.label;
@@ -28,20 +37,30 @@ topics.forEach((topic) => {
 // Merged and dropped topics leave gaps, so a topic's number need not be its place in `topics`.
 const numbered = d3.index(topics, (topic) => topic.number);
 growth?.changes.forEach((change) => (numbered.get(change.topic).change = change));
+const numberedChildren = d3.index(subtopics, (child) => child.number);
+data.subtopics?.changes?.forEach((change) => (numberedChildren.get(change.topic).change = change));
+for (const child of d3.sort(subtopics, (each) => -each.share)) {
+  child.parent = numbered.get(child.parent);
+  child.colour = child.parent.colour;
+  child.parent.children.push(child);
+}
 const largest = d3.sort(topics, (topic) => -topic.share);
 
 const ALL_TOKENS = scope.window ? "the window’s tokens" : "all tokens";
 const count = d3.format(",");
-const percent = d3.format(topics.length > 3000 ? ".3%" : topics.length > 150 ? ".2%" : ".1%");
+const finest = subtopics.length || topics.length;
+const percent = d3.format(finest > 3000 ? ".3%" : finest > 150 ? ".2%" : ".1%");
 const axisPercent = d3.format(".3~p");
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const clip = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
 const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/u;
 // Keeps right-to-left text from reordering its neighbours.
 const isolate = (text) => (RIGHT_TO_LEFT.test(text) ? `\u2068${text}\u2069` : text);
-const topicTitle = (topic) => `Topic ${topic.number}: ${isolate(topic.label)}`;
+const nounOf = (topic) => (topic.parent ? "sub-topic" : "topic");
+const topicTitle = (topic) => `${topic.parent ? "Sub-topic" : "Topic"} ${topic.number}: ${isolate(topic.label)}`;
 const topicName = (topic) => `${topic.number}: ${topic.label}`;
-const address = (topic) => `#topic-${topic.number}`;
+const slug = (topic) => `${topic.parent ? "sub" : ""}topic-${topic.number}`;
+const address = (topic) => `#${slug(topic)}`;
 
 /** h("a.link", {href}, ...children). Attributes named on… are listeners; empty children are skipped. */
 function h(selector, ...children) {
@@ -61,7 +80,7 @@ function fill(element, ...children) {
 }
 
 const tint = (topic) => ({ style: `--colour:${topic.colour}` });
-const chip = (topic) => h("span.chip", tint(topic), topic.number);
+const chip = (topic) => h(topic.parent ? "span.chip.child" : "span.chip", tint(topic), topic.number);
 const bar = (fraction, kind = "") => h(`span.bar${kind}`, { style: `width:${100 * fraction}%` });
 const note = (...children) => h("p.note", children);
 const topicLink = (topic) =>

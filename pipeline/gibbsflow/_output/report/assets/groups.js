@@ -10,7 +10,7 @@ const groups = (group?.documents ?? [])
   .filter((each) => each.documents);
 const groupedTokens = d3.sum(groups, (each) => each.tokens);
 
-const shareIn = (topic, each) => group.perMillion[topic.number][each.place] / 1e6;
+const shareIn = (topic, each) => estimate(group, topic, each.place).share;
 const shareOverall = (topic) =>
   (topic.overall ??= d3.sum(groups, (each) => shareIn(topic, each) * each.tokens) / (groupedTokens || 1));
 const lift = (topic, each) =>
@@ -90,11 +90,11 @@ function groupBars(topic) {
     value: each.share,
     colour: topic.colour,
   });
-  const save = saveButtons(`topic-${topic.number}-by-group`, () => ({
+  const save = saveButtons(`${slug(topic)}-by-group`, () => ({
     title: topicTitle(topic),
     caption: `Its share of each group’s tokens. ${note(groupsNote()).textContent}${assumed(group)}`,
     draw: (width) => drawBars(rows().map(asBar), width, "Share of the tokens", axisPercent),
-    columns: GROUP_COLUMNS,
+    columns: columnsFor(topic, GROUP_COLUMNS),
     rows,
   }));
   return [

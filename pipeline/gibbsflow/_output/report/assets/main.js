@@ -18,14 +18,14 @@ let lastFocused;
 const places = new Map(); // Where each entry was left.
 history.scrollRestoration = "manual";
 
-main.style.setProperty("--digits", `${topics.at(-1).number}`.length);
+main.style.setProperty("--digits", `${(subtopics.at(-1) ?? topics.at(-1)).number}`.length);
 fill(
   nav,
   views.map((each) => (each.link = h("a", { href: `#${each.id}` }, each.title))),
 );
 
 /** The same address draws the same controls, so a control is known again by its place among them. */
-const controls = () => [...main.querySelectorAll(":is(a, button, input, select, .scrolling):not(.chart *)")];
+const controls = () => [...main.querySelectorAll(":is(a, button, input, select, .children summary, .scrolling):not(.chart *)")];
 
 function currentPlace() {
   const table = main.querySelector(".scrolling");
@@ -49,17 +49,19 @@ function readAddress() {
   const [, wanted, query] = location.hash.match(/^#?([^?]*)\??(.*)$/);
   const number = wanted.match(/^topic-(.*)$/)?.[1];
   const asked = /^\d+$/.test(number) && Number(number);
-  const topic = numbered.get(mergedInto.get(asked) ?? asked);
+  const child = wanted.match(/^subtopic-(\d+)$/)?.[1];
+  const topic = child ? numberedChildren.get(+child) : numbered.get(mergedInto.get(asked) ?? asked);
   const named = topic ? views[1] : views.find((each) => each.id === (wanted || "overview"));
   notice = null;
   if (mergedInto.has(asked)) notice = `Topic ${asked} was merged into topic ${topic.number}.`;
   else if (scope.edits.dropped.includes(asked)) notice = `Topic ${asked} was dropped from this model.`;
+  else if (!named && child) notice = `This report has no sub-topic ${child}.`;
   else if (!named && number === undefined) notice = `This report has no view called “${wanted}”.`;
   else if (!named)
     notice = `This report has no topic ${number}. Its topics are numbered ${topics[0].number} to ${topics.at(-1).number}.`;
   view = named ?? views[0];
   chosen = topic || chosen;
-  path = view === views[1] ? `topic-${chosen.number}` : view.id;
+  path = view === views[1] ? slug(chosen) : view.id;
   // A plain link that is followed for the first time finds the view as the reader last had it.
   const plain = !query && !history.state;
   choices = view.choices = new URLSearchParams(plain ? view.choices : query);

@@ -28,41 +28,46 @@ function searchStatus(rows, result) {
 
 const hasStability = topics.some((topic) => topic.stability != null);
 
+/** Those that a table of sub-topics has too. */
+const COLUMNS = {
+  topic: { id: "topic", title: "Topic", kind: "main", key: (topic) => topic.number, cell: topicCell },
+  share: {
+    id: "share",
+    title: "Share",
+    kind: "share",
+    help: `Of ${ALL_TOKENS}`,
+    key: (topic) => topic.share,
+    cell: (topic) => [percent(topic.share), bar(topic.share / largest[0].share)],
+  },
+  documents: {
+    id: "documents",
+    title: "Documents",
+    kind: "number leads",
+    help: `The ${scope.window ? "window’s " : ""}documents in which it is the largest topic`,
+    key: (topic) => topic.leads,
+    cell: (topic) => count(topic.leads),
+  },
+  trend: {
+    id: "trend",
+    title: "Trend",
+    kind: "trend",
+    help: "Sorts by how late a topic comes",
+    key: lateness,
+    cell: (topic) => [sparkline(topic), topic.change && changeMark(topic.change)],
+  },
+};
+
 function overview() {
   let found = null;
   const map = topicMap();
   const columns = [
     {
-      id: "topic",
-      title: "Topic",
-      kind: "main",
-      key: (topic) => topic.number,
-      cell: (topic) => topicCell(topic, found?.get(topic)),
+      ...COLUMNS.topic,
+      cell: (topic) => [topicCell(topic, found?.get(topic)), topic.children.length > 0 && childrenList(topic, found)],
     },
-    {
-      id: "share",
-      title: "Share",
-      kind: "share",
-      help: `Of ${ALL_TOKENS}`,
-      key: (topic) => topic.share,
-      cell: (topic) => [percent(topic.share), bar(topic.share / largest[0].share)],
-    },
-    {
-      id: "documents",
-      title: "Documents",
-      kind: "number leads",
-      help: `The ${scope.window ? "window’s " : ""}documents in which it is the largest topic`,
-      key: (topic) => topic.leads,
-      cell: (topic) => count(topic.leads),
-    },
-    hasTrends && {
-      id: "trend",
-      title: "Trend",
-      kind: "trend",
-      help: "Sorts by how late a topic comes",
-      key: lateness,
-      cell: (topic) => [sparkline(topic), topic.change && changeMark(topic.change)],
-    },
+    COLUMNS.share,
+    COLUMNS.documents,
+    hasTrends && COLUMNS.trend,
     {
       id: "exclusivity",
       title: "Exclusivity",
@@ -88,7 +93,8 @@ function overview() {
       cell: flagsOf,
     },
   ].filter(Boolean);
-  const rest = () => map.light(found?.keys());
+  const matching = () => found && new Set([...found.keys()].map((each) => each.parent ?? each));
+  const rest = () => map.light(matching()?.keys());
   const onrow = (topic) => {
     const point = () => map.light([topic]);
     return { onmouseenter: point, onfocusin: point, onmouseleave: rest, onfocusout: rest };
@@ -122,7 +128,7 @@ function overview() {
     const result = input.value.trim() ? search(input.value) : null;
     found = result?.found;
     const hidden = (topic) => onlyFlagged.checked && flagged.length > 0 && !topic.flags.length;
-    const rows = [...(found?.keys() ?? largest)].filter((topic) => !hidden(topic));
+    const rows = [...(matching() ?? largest)].filter((topic) => !hidden(topic));
     show(rows, found ? null : "share");
     rest();
     fill(status, searchStatus(rows, result));

@@ -17,7 +17,12 @@ function csvOf({ columns, rows }) {
 }
 
 /** The columns with which a row about a topic starts. */
-const topicColumns = (topic) => ({ topic: topic.number, label: topic.label });
+const topicColumns = (topic) => ({
+  subtopic: topic.parent && topic.number,
+  topic: (topic.parent ?? topic).number,
+  label: topic.label,
+});
+const columnsFor = (topic, columns) => (topic.parent ? ["subtopic", ...columns] : columns);
 
 /** For the caption of a table's chart, which has only the rows that the reader has paged to. */
 const someTopics = (shown) =>

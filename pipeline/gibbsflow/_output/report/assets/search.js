@@ -58,7 +58,7 @@ function matchesOf(term, alone) {
   const isNamed = (topic) =>
     key === `${topic.number}` ? alone : mayBeUnfinished && fold(topic.name ?? "").includes(key);
   const matches = new Map();
-  for (const topic of topics) {
+  for (const topic of [...topics, ...subtopics]) {
     const place = topic.words.findIndex((id) => ids.has(id));
     if (isNamed(topic)) matches.set(topic, { place, score: Number.MAX_VALUE });
     else if (place >= 0) matches.set(topic, { place, score: topic.counts[place] });
@@ -67,14 +67,14 @@ function matchesOf(term, alone) {
 }
 
 /**
- * `found` has the topics that hold every term, most often first, each with the places of the words that
- * matched. Terms that no topic holds, such as stop words, are left out as they were from the text.
+ * `found` has the topics and sub-topics that hold every term, most often first, each with the places of the
+ * words that matched. Terms that no topic holds, such as stop words, are left out as they were from the text.
  */
 function search(query) {
   const terms = termsOf(query);
   const matches = terms.map((term) => matchesOf(term, terms.length === 1));
   const counted = matches.filter((each) => each.size);
-  const holders = topics.filter((topic) => counted.length && counted.every((each) => each.has(topic)));
+  const holders = [...topics, ...subtopics].filter((topic) => counted.length && counted.every((each) => each.has(topic)));
   const score = (topic) => d3.min(counted, (each) => each.get(topic).score);
   const places = (topic) => counted.map((each) => each.get(topic).place).filter((place) => place >= 0);
   return {

@@ -8,10 +8,14 @@ const assumed = (axis) =>
       "document. If documents come in clusters, such as speeches or authors, keep that column. ") +
   "An interval that ends in an arrow goes on beyond the chart.";
 
-/** `axis` is `time` or `group`. In a very large model, the smaller topics have no `low` and `high`. */
+/** The `perMillion` and the `intervals` that hold this topic or sub-topic. `axis` is `time` or `group`. */
+const sharesAlong = (axis, topic) => (topic.parent ? data.subtopics[axis === time ? "time" : "group"] : axis);
+
+/** In a very large model, the smaller topics have no `low` and `high`. */
 function estimate(axis, topic, place) {
-  const [low, high] = axis.intervals[topic.number]?.map((ends) => ends[place] / 1e6) ?? [];
-  return { share: axis.perMillion[topic.number][place] / 1e6, low, high };
+  const { perMillion, intervals } = sharesAlong(axis, topic);
+  const [low, high] = intervals[topic.number]?.map((ends) => ends[place] / 1e6) ?? [];
+  return { share: perMillion[topic.number][place] / 1e6, low, high };
 }
 
 const intervalText = ({ low, high }) =>

@@ -87,7 +87,7 @@ function outline(points) {
 }
 
 function lateness(topic) {
-  const shares = time.perMillion[topic.number];
+  const shares = sharesAlong(time, topic).perMillion[topic.number];
   return d3.sum(shares, (share, place) => share * place) / (d3.sum(shares) || 1);
 }
 
@@ -150,7 +150,7 @@ function drawTrend(topic, width, height) {
       tickFormat: axisPercent,
       domain: [0, top],
     },
-    ariaLabel: `Share of topic ${topic.number} over time. ${peaks(topic)}`,
+    ariaLabel: `Share of ${nounOf(topic)} ${topic.number} over time. ${peaks(topic)}`,
     marks: [
       Plot.rectY(points, {
         x1: "left",
@@ -200,11 +200,11 @@ const TREND_KEY =
 
 const trendChart = (topic, height) => [
   chart((width) => drawTrend(topic, width, height)),
-  saveButtons(`topic-${topic.number}-over-time`, () => ({
+  saveButtons(`${slug(topic)}-over-time`, () => ({
     title: topicTitle(topic),
     caption: `${TREND_KEY} ${note(datesNote()).textContent}${assumed(time)}`,
     draw: (width) => drawTrend(topic, width, 260),
-    columns: TREND_COLUMNS,
+    columns: columnsFor(topic, TREND_COLUMNS),
     rows: () => trendRows(topic),
   })),
 ];

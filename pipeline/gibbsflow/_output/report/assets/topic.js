@@ -32,7 +32,7 @@ function wordsCard(topic) {
     const row = ({ word, inside, total }) =>
       h(
         "li",
-        { title: `${word}: ${count(inside)} of its ${count(total)} uses are in this topic` },
+        { title: `${word}: ${count(inside)} of its ${count(total)} uses are in this ${nounOf(topic)}` },
         h("a", { href: `#overview?${new URLSearchParams({ search: word })}` }, h("bdi", word)),
         h(
           "span.track",
@@ -45,7 +45,7 @@ function wordsCard(topic) {
     fill(shown, `λ = ${relevance.toFixed(1)}`);
   }
   draw();
-  const key = [h("span.swatch"), "in this topic", h("span.swatch.whole"), "in all topics"];
+  const key = [h("span.swatch"), `in this ${nounOf(topic)}`, h("span.swatch.whole"), "in all topics"];
   const bars = () =>
     best.map(({ word, inside, total }) => ({
       name: word,
@@ -53,11 +53,11 @@ function wordsCard(topic) {
       whole: total,
       colour: topic.colour,
     }));
-  const save = saveButtons(`topic-${topic.number}-words`, () => ({
+  const save = saveButtons(`${slug(topic)}-words`, () => ({
     title: topicTitle(topic),
-    caption: `Each word’s uses in this topic and, in grey, in all topics. By relevance, at ${shown.value}.`,
+    caption: `Each word’s uses in this ${nounOf(topic)} and, in grey, in all topics. By relevance, at ${shown.value}.`,
     draw: (width) => drawBars(bars(), width, "Uses", ",~f"),
-    columns: ["topic", "label", "word", "count", "corpus_count"],
+    columns: columnsFor(topic, ["topic", "label", "word", "count", "corpus_count"]),
     rows: () =>
       best.map(({ word, inside, total }) => ({
         ...topicColumns(topic),
@@ -83,13 +83,13 @@ function documentsCard(topic) {
     );
     return h(
       "li",
-      h("div.source", h("bdi.id", id), details, h("span.value", `${d3.format(".0%")(weight)} this topic`)),
+      h("div.source", h("bdi.id", id), details, h("span.value", `${d3.format(".0%")(weight)} this ${nounOf(topic)}`)),
       text && h("blockquote", { dir }, marked(text, marks)),
     );
   };
   const about = topic.documents.length
-    ? (data.noExcerpts ?? "A word is marked if this is its likeliest topic in that document.")
-    : "No document uses this topic.";
+    ? (data.noExcerpts ?? `A word is marked if this is its likeliest ${nounOf(topic)} in that document.`)
+    : `No document uses this ${nounOf(topic)}.`;
   return card(
     "Most typical documents",
     about,
@@ -107,22 +107,25 @@ function nearestCard(topic) {
 }
 
 function topicPage(topic) {
+  const { parent } = topic;
+  const peers = parent?.children ?? topics;
   const step = (by, label, sign) =>
     h(
       "a.step",
       {
         id: label,
-        href: address(topics.at((topics.indexOf(topic) + by) % topics.length)),
-        "aria-label": `${label} topic`,
-        title: `${label} topic (${sign})`,
+        href: address(peers.at((peers.indexOf(topic) + by) % peers.length)),
+        "aria-label": `${label} ${nounOf(topic)}`,
+        title: `${label} ${nounOf(topic)} (${sign})`,
       },
       sign,
     );
-  const [, ...joined] = scope.edits.merged.find(([first]) => first === topic.number) ?? [];
+  const [, ...joined] = scope.edits.merged.find(([first]) => !parent && first === topic.number) ?? [];
   const facts = [
     `${percent(topic.share)} of ${ALL_TOKENS}`,
+    parent?.share > 0 && `${d3.format(".0%")(topic.share / parent.share)} of its topic`,
     `leads in ${plural(topic.leads, "document")}`,
-    `exclusivity ${topic.exclusivity.toFixed(2)}`,
+    !parent && `exclusivity ${topic.exclusivity.toFixed(2)}`,
     topic.stability != null && `stability ${topic.stability.toFixed(2)}`,
     topic.moved != null && `moved ${topic.moved.toFixed(2)} from the earlier model`,
     joined.length && `merged with ${joined.length > 1 ? "topics" : "topic"} ${joined.join(", ")}`,
@@ -139,6 +142,7 @@ function topicPage(topic) {
   return h(
     "div.topic",
     tint(topic),
+    parent && h("div.above", h("span.note", "Sub-topic of"), topicLink(parent)),
     h(
       "div.topic-head",
       chip(topic),
@@ -148,14 +152,15 @@ function topicPage(topic) {
         topic.description && h("p.description", h("bdi", topic.description)),
         note(facts.filter(Boolean).join(" · ")),
         topic.change && note(changeSentence(topic.change)),
-        topic.flags.map((flag) => note(h("span.flag", flag), " ", FLAGS[flag]?.(topic))),
+        topic.flags?.map((flag) => note(h("span.flag", flag), " ", FLAGS[flag]?.(topic))),
       ),
-      topics.length > 1 && h("div.steps", step(-1, "Previous", "←"), step(1, "Next", "→")),
+      peers.length > 1 && h("div.steps", step(-1, "Previous", "←"), step(1, "Next", "→")),
     ),
+    topic.children.length > 0 && childrenCard(topic),
     h(
       "div.stack",
       wordsCard(topic),
-      nearestCard(topic),
+      parent ? siblingsCard(topic) : nearestCard(topic),
       groups.length > 0 &&
         card(
           "By group",
