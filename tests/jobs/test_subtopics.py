@@ -226,3 +226,23 @@ def test_a_gpu_gives_the_same_bits(run, tmp_path):
             on_gpu, on_cpu = run("gpu", device="gpu", client=gpus, incremental=True), run(incremental=True)
             assert on_gpu.subtopics.equals(on_cpu.subtopics)
             assert on_gpu.document_topics.equals(on_cpu.document_topics)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "prior",
+    [{"label_column": "theme"}, {"covariates": "theme"}, {"embedding_column": "vector"}, {"topics": 40}],
+)
+def test_any_model_can_have_sub_topics(client, tmp_path, prior):
+    """With 40 topics, some are empty. The results lie on a filesystem that is not the machine's."""
+    table = pq.read_table(write_families(tmp_path, 1))
+    themes = [theme for theme, _ in KINDS * 15]
+    vectors = [[float(theme == each) for each in ("fruit", "army", "bank")] for theme in themes]
+    table = table.append_column("theme", [themes]).append_column("vector", [vectors])
+    out = f"memory://{tmp_path.name}/out"
+    gf.run(table, out, client=client, workers=1, **SETTINGS | prior | {"subtopics": 3})
+    model = gf.run(table, out, client=client, workers=1, **SETTINGS | prior)
+    check_sums(model)
+    for words_only in (False, True):
+        gf.infer(model, table, tmp_path / "labels", client=client, words_only=words_only)
+        check_sums(model, pq.read_table(tmp_path / "labels"))

@@ -58,9 +58,9 @@ class TrainingPlan:
         )
         if not (model and is_same and any(model.subtopic_names)):
             model = self.start
-        return (
-            model if model and model.manifest.settings.get("subtopics") == self.training.subtopics else None
-        )
+        if model is None or model.manifest.subtopics is None:
+            return None
+        return model if model.manifest.settings["subtopics"] == self.training.subtopics else None
 
     def on(self, corpus: StoredCorpus) -> Self:
         """The plan that was made for a draft, once that is published as `corpus`."""

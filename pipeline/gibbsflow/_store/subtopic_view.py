@@ -48,7 +48,7 @@ class SubtopicView(StoredModel):
         return self.whole.subtopics.rename_columns({"subtopic": "topic", "topic": "parent"})
 
     @property
-    def unedited_topics(self) -> pa.Table:  # type: ignore[override]
+    def unedited_topics(self) -> pa.Table:
         return self.topics
 
     @property
