@@ -113,7 +113,8 @@ def shards_of(file: Path, folder: Path, count: int) -> Path:
 
 
 def benchmark_priors(topics: int) -> dict[str, Any]:
-    return {"topics": topics, "alpha": 50 / topics, "beta": 0.01, "fixed_priors": True}
+    """A plain chain with fixed priors, as the samplers that it is compared with run."""
+    return {"topics": topics, "alpha": 50 / topics, "beta": 0.01, "fixed_priors": True, "no_merge": True}
 
 
 def perplexity(model: gf.Model, test: Any) -> float:

@@ -111,6 +111,7 @@ def late(bench: Bench) -> None:
 def command(bench: Bench) -> None:
     """The whole `gibbsflow train`, start to exit: with nothing compiled yet, and then again."""
     flags = ["-k", "1024", "--iterations", str(bench.sweeps), "--alpha", str(50 / 1024), "--fixed-priors"]
+    flags.append("--no-merge")
     for cache in "cold", "warm":
         output, started = bench.folder / f"command-{cache}", time.perf_counter()
         line = [sys.executable, "-m", "gibbsflow", "train", repeat(bench.once, 5), "-o", output, *flags]

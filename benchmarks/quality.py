@@ -108,6 +108,7 @@ TOOLS = {  # How to run it, its package, and how it differs from its defaults.
     **{
         f"gibbsflow-{name}": (partial(run_gibbsflow, **settings), "gibbsflow", str(settings))
         for name, settings in {
+            "plain": {"no_merge": True},
             "fixed": {"fixed_priors": True},
             "alpha-2.5": {"fixed_priors": True, "alpha": 2.5},
             "short": {"iterations": 200},

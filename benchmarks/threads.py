@@ -34,7 +34,7 @@ def tokens_of(corpus: gf.Corpus) -> csr_matrix:
 def gibbsflow_run(tokens: csr_matrix, topics: int, sweeps: int, threads: int) -> tuple[float, Any]:
     """The seconds, and what the yardstick needs: the counts, alpha and beta."""
     model, bags = (
-        gf.LDA(topics, max_iter=sweeps, n_jobs=threads, random_state=0, device="cpu"),
+        gf.LDA(topics, max_iter=sweeps, no_merge=True, n_jobs=threads, random_state=0, device="cpu"),
         bagged(tokens),
     )
     seconds = seconds_of(lambda: model.fit(bags))

@@ -90,6 +90,20 @@ class Device(Protocol):
     def tally_topics(self, documents: Array, chunk: Chunk, bounds: Array, tallies: Array) -> None:
         """Add to histograms with those bins: the documents' n_dk above 0 to row k, and lengths to row K."""
 
+    def word_gains(self, counts: Counts, totals: Array, beta: float) -> Array:
+        """What merging each two topics adds to the words' log-likelihood: int64 (K, K), in GAIN_UNITS.
+
+        A pair is in the row of the topic with the smaller total, or else number. Other places hold NO_PAIR.
+        """
+
+    def add_document_gains(
+        self, documents: Array, chunk: Chunk, totals: Array, alpha: Array, weight: float, gains: Array
+    ) -> None:
+        """Add the chosen documents' part in such gains, `weight` times. `alpha` is float64."""
+
+    def renumber(self, topics: Array, numbers: Array) -> None:
+        """Replace each topic k with `numbers[k]`. Both are uint16."""
+
     def list_cells(self, changes: Changes, hashed: Array, indexed: Array) -> Array:
         """List the non-zero changes of each kind of region, in no set order, and leave them where they are.
 

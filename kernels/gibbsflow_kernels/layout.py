@@ -25,6 +25,8 @@ MOST_OWN_ALPHAS = 1 << 24  # values that a GPU kernel may hold at once, at 12 by
 STREAMS = 6  # chunks that a GPU samples at once: half of long documents, and half of the others
 BUFFERS_IN_TRANSIT = 4  # pinned buffers of offloaded chunks that a GPU holds copies of at once
 SUM_UNITS = 1 << 20  # a regression's sums are fixed-point numbers, in which this stands for 1
+GAIN_UNITS = 1 << 12  # and so are the gains of merging two topics
+NO_PAIR = -(1 << 62)  # below any gain
 
 
 class SparseCounts(NamedTuple):
@@ -103,6 +105,7 @@ class Rows(NamedTuple):
     floor: Array  # float32 (1,): no topic's beta / D is above this
     alias: Array  # uint32 (K, 2): Walker's table for drawing a topic in proportion to alpha
     link: Link
+    final_size: int  # K once any merges are done. It sets the head size, and which CUDA kernel draws.
     alpha_sum: np.float32
     beta: np.float32
     same_alpha: np.float32  # alpha if all topics share one, else 0

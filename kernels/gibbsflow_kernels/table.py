@@ -31,22 +31,23 @@ class Table:
     """Those that the rows were last built with."""
 
     def __init__(self, device: Device, sparse: SparseCounts, priors: Priors) -> None:
-        self._allocate(device, sparse.lengths.astype(np.int64), len(priors.alpha))
+        self._allocate(device, sparse.lengths.astype(np.int64), len(priors.alpha), len(priors.alpha))
         self.counts = _upload(device, sparse)
         self.totals = device.put(np.bincount(sparse.topics, sparse.counts, self.size).astype(np.int64))
         self.build(priors)
 
-    def _allocate(self, device: Device, most_cells: np.ndarray, size: int) -> None:
+    def _allocate(self, device: Device, most_cells: np.ndarray, size: int, final_size: int) -> None:
         self.device, self.size = device, size
         word_regions, self._slots, self._indexed_slots = regions(most_cells, size)
         self.regions = device.put(word_regions)
         self.rows = Rows(
-            device.zeros((len(most_cells), head_size(size)), np.uint32),
+            device.zeros((len(most_cells), head_size(final_size)), np.uint32),
             device.zeros(self._slots, np.uint32),
             device.zeros((size, 4), np.float32),
             device.zeros(1, np.float32),
             None,
             Link(COMMON, None, None),
+            final_size,
             *np.zeros(3, np.float32),
         )
 
@@ -74,9 +75,9 @@ class Table:
 class LiveTable(Table):
     """Counts that training changes. The sampler's moves are collected in `Changes` until `merge`."""
 
-    def __init__(self, device: Device, word_counts: np.ndarray, size: int) -> None:
-        """Start empty, with room for words that occur `word_counts` times."""
-        self._allocate(device, word_counts, size)
+    def __init__(self, device: Device, word_counts: np.ndarray, size: int, final_size: int = 0) -> None:
+        """Start empty, with room for words that occur `word_counts` times. `Rows` explains `final_size`."""
+        self._allocate(device, word_counts, size, final_size or size)
         starts = offsets(np.minimum(word_counts, size))
         self.counts = Counts(
             device.put(starts),
@@ -110,3 +111,8 @@ def table_bytes(word_counts: np.ndarray, size: int, changes: int) -> int:
     """The device memory of a LiveTable and of `changes` arrays of the size of `Changes`."""
     slots, cells = regions(word_counts, size)[1], int(np.minimum(word_counts, size).sum())
     return 4 * (1 + changes) * slots + 6 * cells + len(word_counts) * (4 * head_size(size) + 20)
+
+
+def merging_bytes(word_counts: np.ndarray, size: int) -> int:
+    """What a merge needs beside the table: two arrays of gains, and then the cells that it moves."""
+    return max(2 * 8 * size * size, 6 * int(np.minimum(word_counts, size).sum()))

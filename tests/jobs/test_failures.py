@@ -32,9 +32,11 @@ from forked import (
     worker,
 )
 from gibbsflow._locations import locate
+from gibbsflow._settings.training import Training
 from gibbsflow._store.files import read_table
 from gibbsflow._store.swap import files_in
 from gibbsflow._training import config, shard
+from gibbsflow._training.merging import MergeSchedule
 from knowing import KEPT, ONE_QUICKLY, SOURCES, known_documents
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and process groups")
@@ -169,6 +171,22 @@ def test_a_kill_with_a_prior_for_each_document(source, cluster, start, client, t
     job = start(command, *train, *cluster.join)
     assert_finished(job, tmp_path, essence(whole.path))
     assert resumed(job) == [22]
+
+
+@pytest.mark.parametrize("lags", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_kill_between_merges(lags, start, corpus, tmp_path, undisturbed, lag):
+    """The checkpoint has some of the extra topics, and the run is killed just after a further merge."""
+    lag(lags)
+    schedule = MergeSchedule.of(Training(topics=4))
+    *_, saved, killed = schedule.merges
+    flags = *FLAGS, "--iterations", 500, "--checkpoint-every", saved + 1
+    train = "train", corpus, "-o", tmp_path / "model", *flags
+    assert start(command, *train, fate=Fate(STEP, 2 * killed)).status() == -signal.SIGKILL
+    checkpoint = json.loads((tmp_path / "model.checkpoint" / "checkpoint.json").read_text())
+    assert len(checkpoint["priors"]["alpha"]) == 4 + schedule.merges[killed]
+    job = start(command, *train)
+    assert_finished(job, tmp_path, undisturbed(500))
+    assert resumed(job) == [saved + 1]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import ctypes
 from importlib.metadata import PackageNotFoundError, files
+from itertools import product
 
 import pytest
 
@@ -41,7 +42,7 @@ def compiler_log(nvrtc, file, names, architecture):
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize(
-    "file", ["counts.cu", "documents.cu", "links.cu", "lists.cu", "rows.cu", "sample.cu"]
+    "file", ["counts.cu", "documents.cu", "links.cu", "lists.cu", "merges.cu", "rows.cu", "sample.cu"]
 )
 def test_kernels_compile_without_warnings(nvrtc, file, architecture):
     shapes = [(20, 4), (1024, 32), (10_000, 1024)] if file == "sample.cu" else []
@@ -60,6 +61,18 @@ def test_every_launch_fits_in_shared_memory(shared_memory):
                 shape = launch_shape(size, width, same_alpha, shared_memory)
                 assert 32 <= shape.threads <= 1024
                 assert shape.shared <= shared_memory - 1024
+
+
+@pytest.mark.parametrize("shared_memory", [H100, 99 * 1024, T4])
+def test_merging_down_needs_no_other_kernel(shared_memory):
+    alphas = (True, False), (False, False), (False, True)
+    for final, width, (same, own) in product([*range(2, 6000, 37), 256, 2048], WIDTHS.tolist(), alphas):
+        plain = launch_shape(final, width, same, shared_memory, own)
+        for size in final + 1, min(2 * final, 6000), min(3 * final, 6000), 6000:
+            shape = launch_shape(size, width, same, shared_memory, own, final)
+            assert shape.name == plain.name
+            assert 32 <= shape.threads <= int(shape.name.split(", ")[2])
+            assert shape.shared <= shared_memory - 6400
 
 
 def test_an_h100_takes_any_number_of_topics():

@@ -5,7 +5,7 @@ import pytest
 
 import gibbsflow as gf
 from gibbsflow._preparing import parts
-from gibbsflow._training import capacity, config, monitor
+from gibbsflow._training import capacity, config, merging, monitor
 from knowing import KEPT, known_documents
 
 TOPICS, WORDS_EACH = 5, 20
@@ -71,6 +71,13 @@ def early_learning(monkeypatch):
     monkeypatch.setattr(config, "LEARN_FROM", 4)
     monkeypatch.setattr(config, "CHECK_EVERY", 4)
     monkeypatch.setattr(monitor, "CHECK_EVERY", 4)
+
+
+@pytest.fixture
+def early_merging(early_learning, monkeypatch):
+    """A chain starts with twice its topics and merges three times, so 9 iterations are enough."""
+    for name, value in {"START_FACTOR": 2, "ROUNDS": range(3, 6), "SETTLING": 4}.items():
+        monkeypatch.setattr(merging, name, value)
 
 
 @pytest.fixture

@@ -104,6 +104,12 @@ def test_in_stages(train_on_gpus, train, speeches, same, schedule):
     same(train_on_gpus(checkpoint_every=1), train(speeches, **SETTINGS))
 
 
+def test_through_merges(early_merging, train_on_gpus, train, speeches, same, schedule):
+    merged = train_on_gpus(checkpoint_every=4)
+    assert merged._stored.manifest.merged_from == 400
+    same(merged, train(speeches, **SETTINGS))
+
+
 def test_streamed(train_on_gpus, train, speeches, same, schedule, monkeypatch, caplog):
     monkeypatch.setattr(capacity, "_room", lambda *_: 200_000)
     streamed = train_on_gpus()

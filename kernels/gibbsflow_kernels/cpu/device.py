@@ -9,7 +9,7 @@ import numpy as np
 from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.cpu import counts as counting
 from gibbsflow_kernels.cpu import documents as per_document
-from gibbsflow_kernels.cpu import links
+from gibbsflow_kernels.cpu import links, merges
 from gibbsflow_kernels.cpu.lists import add_listed, list_cells
 from gibbsflow_kernels.cpu.moves import Moves, add_moves, scatter_tokens
 from gibbsflow_kernels.cpu.pool import KernelTasks, ThreadPool
@@ -19,6 +19,7 @@ from gibbsflow_kernels.device import fetched, pack
 from gibbsflow_kernels.inference import Completion, MixtureSampler, inference_batch
 from gibbsflow_kernels.layout import (
     COMMON,
+    GAIN_UNITS,
     MAX_TOPICS,
     Array,
     Changes,
@@ -120,6 +121,9 @@ class Cpu:
         table.build(Priors(np.ones(1), 1.0))
         self.tally(table.counts, one)
         self.tally_topics(one - 1, batch.chunks[0], one, np.zeros((2, 1), np.int64))
+        gains = self.word_gains(table.counts, table.totals, 1.0)
+        self.add_document_gains(one - 1, batch.chunks[0], table.totals, np.ones(1), 1.0, gains)
+        self.renumber(batch.chunks[0].topics, np.zeros(1, np.uint16))
         self.sample(batch.chunks, table.rows, np.uint64(0), changes)
         Completion(self, one, np.zeros(1, np.int32), one).score(table)
         MixtureSampler(table).mixtures(inference_batch(self, one, np.zeros(1, np.int32)))
@@ -206,6 +210,20 @@ class Cpu:
 
     def tally_topics(self, documents: Array, chunk: Chunk, bounds: Array, tallies: Array) -> None:
         self._sum_over_documents(per_document.tally_topics, tallies, documents, chunk, bounds)
+
+    def word_gains(self, counts: Counts, totals: Array, beta: float) -> Array:
+        gains, tasks = np.empty((len(totals), len(totals)), np.int64), self._threads
+        self._run(KernelTasks(merges.word_gains, tasks, (tasks, counts, totals, float(beta), gains)))
+        return gains
+
+    def add_document_gains(
+        self, documents: Array, chunk: Chunk, totals: Array, alpha: Array, weight: float, gains: Array
+    ) -> None:
+        arguments = self._threads, documents, chunk, totals, alpha, float(GAIN_UNITS * weight), gains
+        self._run(KernelTasks(merges.document_gains, self._threads, arguments))
+
+    def renumber(self, topics: Array, numbers: Array) -> None:
+        merges.renumber(topics, numbers)
 
     def list_cells(self, changes: Changes, hashed: Array, indexed: Array) -> Array:
         return list_cells(changes.regions, changes.slots, changes.size, hashed, indexed)

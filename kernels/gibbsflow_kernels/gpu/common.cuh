@@ -44,6 +44,7 @@ struct Rows {
     float* floor;
     const uint2* alias;
     Link link;
+    i64 final_size;
     float alpha_sum, beta, same_alpha;
 };
 

@@ -12,6 +12,7 @@ from gibbsflow_kernels.gpu.shape import launch_shape, most_topics
 from gibbsflow_kernels.gpu.streams import Streams
 from gibbsflow_kernels.layout import (
     COMMON,
+    GAIN_UNITS,
     MOST_OWN_ALPHAS,
     WIDTHS,
     Array,
@@ -30,6 +31,7 @@ _ONE_OF_EACH_FILE = {
     "counts.cu": "add_cells",
     "lists.cu": "list_cells",
     "links.cu": "alphas",
+    "merges.cu": "renumber",
     "rows.cu": "build_rows",
     "documents.cu": "score",
 }
@@ -126,6 +128,25 @@ class Gpu(Memory):
         arguments = documents, chunk, np.int32(size), bounds, len(bounds), tallies
         self._launch("documents.cu", "tally_topics", len(documents), _THREADS, *arguments, shared=4 * size)
 
+    def word_gains(self, counts: Counts, totals: Array, beta: float) -> Array:
+        words, size = len(counts.lengths), np.int32(len(totals))
+        gains = cp.empty((len(totals), len(totals)), np.int64)
+        self._launch("merges.cu", "size_gains", gains.size, 1, totals, size, np.float64(words * beta), gains)
+        self._launch(
+            "merges.cu", "word_gains", words, _THREADS, counts, totals, size, np.float64(beta), gains
+        )
+        return gains
+
+    def add_document_gains(
+        self, documents: Array, chunk: Chunk, totals: Array, alpha: Array, weight: float, gains: Array
+    ) -> None:
+        size, units = len(totals), np.float64(GAIN_UNITS * weight)
+        arguments = documents, chunk, totals, np.int32(size), alpha, units, gains
+        self._launch("merges.cu", "document_gains", len(documents), _THREADS, *arguments, shared=6 * size)
+
+    def renumber(self, topics: Array, numbers: Array) -> None:
+        self._launch("merges.cu", "renumber", len(topics), 1, topics, numbers)
+
     def list_cells(self, changes: Changes, hashed: Array, indexed: Array) -> Array:
         lengths = cp.zeros(2, np.int64)
         tables = changes.regions, changes.slots, np.int32(changes.size)
@@ -161,7 +182,9 @@ class Gpu(Memory):
         own_alpha = rows.link.kind != COMMON
 
         def launch_one(number: int, chunk: Chunk) -> None:
-            shape = launch_shape(size, chunk.width, bool(rows.same_alpha), self._shared_memory, own_alpha)
+            shape = launch_shape(
+                size, chunk.width, bool(rows.same_alpha), self._shared_memory, own_alpha, rows.final_size
+            )
             documents, at_once = len(chunk.numbers), shape.teams * shape.together
             blocks = min(-(-documents // at_once), self._processors * 2048 // shape.threads)
             blocks, room = _make_room(rows.link, chunk.features, blocks, at_once)

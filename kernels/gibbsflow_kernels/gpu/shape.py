@@ -19,34 +19,48 @@ class LaunchShape(NamedTuple):
 
 @cache
 def launch_shape(
-    topics: int, width: int, same_alpha: bool, shared_memory: int, own_alpha: bool = False
+    topics: int,
+    width: int,
+    same_alpha: bool,
+    shared_memory: int,
+    own_alpha: bool = False,
+    final_size: int = 0,
 ) -> LaunchShape:
-    """Fit as many documents as possible into a multiprocessor that has `shared_memory` bytes."""
+    """Fit as many documents as possible into a multiprocessor that has `shared_memory` bytes.
+
+    Topics that will merge down to a `final_size` use the kernel for that size.
+    """
     team, count = ("BLOCK", 4) if width > WARP else ("WARP", 2) if width == WARP else ("PART_OF_WARP", 1)
-    quads, room = -(-topics * count // 16), shared_memory - _RESERVED
-    place, alpha = "IN_SHARED_MEMORY", -(-topics // 4) * 16
-    if own_alpha:
-        place, alpha = "OWN", 0
-    elif same_alpha:
-        place, alpha = "SAME", 0
-    elif 4 * alpha > room:  # It is better read from global memory than displacing documents.
-        place, alpha = "IN_SCALES", 0
-    if team == "BLOCK":
-        threads, teams, together = width, 1, 1
-    else:
-        together = max(1, min(WARP // width, (room - alpha) // (8 * 16 * quads)))
-        warps = (room - alpha) // (16 * quads * together)
-        teams = 8 if warps >= 40 else min(warps, 32)
-        threads = WARP * teams
+    final_size, room = final_size or topics, shared_memory - _RESERVED
+    place = "OWN" if own_alpha else "SAME" if same_alpha else "IN_SHARED_MEMORY"
+    if place == "IN_SHARED_MEMORY" and 4 * 16 * _quads(final_size, 4) > room:
+        place = "IN_SCALES"  # Alpha is better read from global memory than displacing documents.
+
+    def packing(size: int) -> tuple[int, int, int]:
+        """The bytes of alpha, the documents that a warp takes at once, and the warps that fit."""
+        alpha = 16 * _quads(size, 4) if place == "IN_SHARED_MEMORY" else 0
+        documents = (room - alpha) // (16 * _quads(size, count))
+        together = max(1, min(WARP // width, documents // 8))
+        return alpha, together, documents // together
+
+    _, together, warps = packing(final_size)
     # Where few warps fit, each has registers to spare, and must keep more loads in flight itself.
     tries, most_threads = (2, 512) if team != "BLOCK" and warps <= 16 else (1, 1024)
     # In small blocks, 40 or 48 warps run at once. Their registers are too few for several documents' alphas.
     if team != "BLOCK" and warps >= 96 and not (own_alpha and together > 1):
         most_threads = 256
-    parameters = head_size(topics), tries, most_threads, team, f"u{8 * count}", place
+    parameters = head_size(final_size), tries, most_threads, team, f"u{8 * count}", place
     name = f"sample<{', '.join(map(str, parameters))}>"
+
+    (alpha, together, warps), quads = packing(topics), _quads(topics, count)
+    teams = 1 if team == "BLOCK" else 8 if warps >= 40 else min(warps, most_threads // WARP)
     shared = alpha + 16 * quads * together * teams
-    return LaunchShape(name, threads, together, teams, quads, shared)
+    return LaunchShape(name, max(width, WARP) * teams, together, teams, quads, shared)
+
+
+def _quads(values: int, each: int) -> int:
+    """The 16-byte pieces that hold so many values of `each` bytes."""
+    return -(-values * each // 16)
 
 
 def most_topics(shared_memory: int) -> int:

@@ -33,6 +33,7 @@ _SETTINGS = {
     "doc_topic_prior": "alpha",
     "topic_word_prior": "beta",
     "fixed_priors": "fixed_priors",
+    "no_merge": "no_merge",
     "max_iter": "iterations",
     "random_state": "seed",
     "device": "device",
@@ -67,6 +68,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_components : the number of topics.
     doc_topic_prior, topic_word_prior : alpha (per topic) and beta to start from. None: as in `train`.
     fixed_priors : keep the priors as they start, instead of learning them.
+    no_merge : run a plain chain, instead of starting with extra topics and merging them.
     max_iter : sweeps over the data. Sampling needs hundreds, where variational inference takes ten.
     random_state : a whole number is `train`'s `seed`, and gives the same model.
     n_jobs : threads. None is every core.
@@ -81,6 +83,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """
 
     __module__ = "gibbsflow"  # A pickle then names it as users do, wherever this file lies.
+    no_merge = True  # For the pickles of releases that did not merge.
 
     def __init__(
         self,
@@ -89,6 +92,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         doc_topic_prior: float | None = None,
         topic_word_prior: float | None = None,
         fixed_priors: bool = False,
+        no_merge: bool = False,
         max_iter: int = Training.model_fields["iterations"].default,
         random_state: int | np.random.RandomState | None = None,
         n_jobs: int | None = None,
@@ -98,6 +102,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.doc_topic_prior = doc_topic_prior
         self.topic_word_prior = topic_word_prior
         self.fixed_priors = fixed_priors
+        self.no_merge = no_merge
         self.max_iter = max_iter
         self.random_state = random_state
         self.n_jobs = n_jobs

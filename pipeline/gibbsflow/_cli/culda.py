@@ -47,7 +47,7 @@ def culda(prefix: str, output: str, gpus: int, encoding: str = "utf-8", **given:
     from gibbsflow._store.publish import check_output
 
     check_output(locate(output), "model")
-    fixed = {"format": "culda", "encoding": encoding, "fixed_priors": True, "force": True}
+    fixed = {"format": "culda", "encoding": encoding, "fixed_priors": True, "no_merge": True, "force": True}
     job = resolve(given | _machine(max(gpus, 1)) | fixed)
     with (
         TemporaryDirectory(prefix="gibbsflow-") as folder,

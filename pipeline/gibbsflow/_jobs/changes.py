@@ -38,6 +38,7 @@ def log_replacement(old: StoredModel, plan: TrainingPlan, force: bool) -> None:
     if new.started_from and old.manifest.started_from:
         before = recorded_training(old)
         training["beta"] = training["beta"] if new.overrides_beta else None
+    before = before | {"no_merge": training["no_merge"] if new.started_from else old.is_plain}
     reasons = {}
     if not old.trained_on(new.corpus):
         of_corpus = changes(old.manifest.corpus.settings, new.corpus.manifest.settings)

@@ -31,6 +31,7 @@ from gibbsflow._store.manifests.migration import prior_of_earlier_release
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import is_whole
 from gibbsflow._training.capacity import check_counts
+from gibbsflow._training.merging import MergeSchedule
 from gibbsflow._training.seed_words import check_topic_numbers, names_of_seeds, place_seeds
 
 
@@ -40,6 +41,7 @@ class TrainingPlan:
     training: Training
     """With what the corpus and the start imply, such as the number of topics."""
     prior: DocumentPrior
+    merging: MergeSchedule
     start: StoredModel | None
     """The model that gives the tokens their first topics."""
     existing: StoredModel | None
@@ -94,6 +96,16 @@ class _Chain(NamedTuple):
     prior: DocumentPrior
     seeded: dict[str, int]
     started_from: str | None
+    merging: MergeSchedule = MergeSchedule()
+
+    def variants(self) -> list["_Chain"]:
+        """The chain that the job would begin, and then a plain one that it may go on with.
+
+        That is the chain of a run that was too short to merge, or of a release that did not merge.
+        """
+        merging = MergeSchedule.of(self.training, len(self.prior.topics_by_label))
+        own = self if self.started_from else self._replace(merging=merging)
+        return [own, self._replace(training=self.training.model_copy(update={"no_merge": False}))]
 
 
 def plan_training(
@@ -116,12 +128,14 @@ def plan_training(
 
     def identity_of(chain: _Chain) -> str:
         identity = chain_identity(corpus, chain.training, chain.seeded, chain.started_from)
+        identity = fingerprint(identity, chain.merging.merges) if chain.merging.surplus else identity
         identity = fingerprint(identity, prior.topics_by_label) if prior else identity
         return fingerprint(identity, window.model_dump()) if window else identity
 
-    chain = _chain_through(usable, sized, start) if usable else None
-    resumes = bool(usable and chain and identity_of(chain) == usable.manifest.identity)
-    if chain is None or not resumes:
+    chains = _chains_through(usable, sized, start) if usable else []
+    chain = next((each for each in chains if usable and identity_of(each) == usable.manifest.identity), None)
+    resumes = chain is not None
+    if chain is None:
         checkpointed = None if settings.machine.force else checkpointed_identity(output)
         chains = _new_chains(runtime, Run(corpus, sized, start), prior)
         chain = next((each for each in chains if identity_of(each) == checkpointed), chains[0])
@@ -129,7 +143,9 @@ def plan_training(
             logger.info(
                 "Starting from the model at %s, to keep its names and edits. --force starts afresh.", output
             )
-    training, fitted, seeded, started_from = chain
+    training, fitted, seeded, started_from, merging = chain
+    if chains[0].merging.surplus and not merging.surplus:
+        logger.info("This chain began without merging topics, and stays so. --force starts one that merges.")
     check_topic_numbers(training.topic_names, training.topics)
 
     identity = identity_of(chain)
@@ -141,9 +157,13 @@ def plan_training(
     names = edits.named(_names_before(training, start, fitted), names_of_seeds(seeded, start) | chosen)
     # A rebuilt nightly job goes on recording the number of topics that it began with.
     recorded = training.recorded() | asked.model_dump(include={"topics"}, exclude_unset=True)
+    recorded["no_merge"] = asked.no_merge if started_from else not merging.surplus
     beta = overrides_beta(training, started_from)
-    lineage = Lineage(corpus, output, recorded, identity, started_from, beta, seeded, names, edits)
-    return TrainingPlan(lineage, training, fitted, start, existing, resumes, window)
+    merged_from = training.topics + merging.surplus if merging.surplus else None
+    lineage = Lineage(
+        corpus, output, recorded, identity, started_from, beta, seeded, names, edits, merged_from
+    )
+    return TrainingPlan(lineage, training, fitted, merging, start, existing, resumes, window)
 
 
 def start_model(training: Training, output: UPath) -> StoredModel | None:
@@ -165,21 +185,23 @@ def _is_own_start(
         return "start_from" in settings.inherited and model.trained_on(corpus)
     # The job whose model has been named or edited must keep its topics, even on new input.
     same_job = chain_settings(_with_topics_for(prior_of(model), training))
+    if not training.no_merge:  # A plain chain is recorded as one, even if its job did not ask for that.
+        del same_job["no_merge"]
     is_curated = not model.edits.is_empty or any(chosen_names(model).values()) or any(model.subtopic_names)
     return is_curated and not changes(model.manifest.settings, same_job)
 
 
-def _chain_through(model: StoredModel, training: Training, start: StoredModel | None) -> _Chain | None:
-    """The job's chain, supposing that `model` is one of its states. None if the job could not reach it."""
+def _chains_through(model: StoredModel, training: Training, start: StoredModel | None) -> list[_Chain]:
+    """The job's chains, supposing that `model` is a state of one. There are none if it is out of reach."""
     manifest, prior = model.manifest, prior_of(model)
     might_stop_sooner = training.stop_early and not manifest.settings["stop_early"]
     has_same_seeds = manifest.seeded.keys() == training.seed_words.keys()
     if manifest.iterations > training.iterations or might_stop_sooner or not has_same_seeds:
-        return None
+        return []
     started_from = start.unnamed_fingerprint if start else None
     if start and start.path == model.path:  # The job finds its own result there, and no longer its start.
         started_from = manifest.started_from
-    return _Chain(_with_topics_for(prior, training), prior, manifest.seeded, started_from)
+    return _Chain(_with_topics_for(prior, training), prior, manifest.seeded, started_from).variants()
 
 
 def _new_chains(runtime: Runtime, run: Run, prior: DocumentPrior | None) -> list[_Chain]:
@@ -192,7 +214,7 @@ def _new_chains(runtime: Runtime, run: Run, prior: DocumentPrior | None) -> list
     if earlier := prior_of_earlier_release(prior.stored):
         with suppress(InputError):  # Seed words may need the topics that it lacks.
             chains.append(_chain_with(prior_from(earlier), training, start))
-    return chains
+    return [variant for chain in chains for variant in chain.variants()]
 
 
 def _chain_with(prior: DocumentPrior, training: Training, start: StoredModel | None) -> _Chain:

@@ -49,6 +49,7 @@ class Lineage(NamedTuple):
     seeded: dict[str, int]
     names: list[str | None]
     edits: Edits
+    merged_from: int | None
 
 
 class ModelDraft(NamedTuple):
@@ -110,6 +111,7 @@ class ModelDraft(NamedTuple):
             trained_tokens=sampled.tokens,
             words=corpus.words,
             topics=len(names),
+            merged_from=lineage.merged_from,
             hardware=sampled.hardware,
             nights=nights,
             source=prior.stored,

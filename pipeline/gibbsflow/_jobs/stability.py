@@ -40,6 +40,7 @@ def measure_stability(
     count = Repeating.take(given).runs
     # Runs that start from one model would all have its topics, and names go by number.
     own: dict[str, Any] = model.manifest.settings | {
+        "no_merge": model.is_plain,
         "topics": model.size,
         "start_from": None,
         "topic_names": {},

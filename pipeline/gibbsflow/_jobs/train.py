@@ -115,10 +115,16 @@ def sampler_input(
         plan.existing.check_unchanged(names=False)
         prior, state = prior.for_corpus(corpus), plan.existing.state
     else:
-        priors = prior.first_priors(training, start)
+        priors = prior.first_priors(training, start, plan.merging.surplus)
         state = State(0, prior.with_first_weights(priors, run, seeds))
     seeds = prior.pseudo_counts(runtime.client(corpus.path), run, seeds)
     config = SamplerConfig.of(
-        training, corpus.documents, corpus.tokens, corpus.words, prior=prior, seeds=seeds
+        training,
+        corpus.documents,
+        corpus.tokens,
+        corpus.words,
+        prior=prior,
+        seeds=seeds,
+        merging=plan.merging,
     )
     return SamplerInput(corpus, parts, config, state, settings.resources, warm_start)

@@ -158,6 +158,11 @@ def _training(model: StoredModel) -> Iterator[str]:
     yield "The sampler is data-parallel, and so approximate: it updates the counts in batches."
     if manifest.started_from:
         yield "It started from the topics of an earlier model."
+    elif manifest.merged_from:
+        yield (
+            f"It started with {manifest.merged_from:,} topics, and merged the pairs whose merging lowered "
+            "the joint likelihood least."
+        )
     sweeps = _some(manifest.iterations, "sweep")
     if nights and model.has_grown:
         yield (

@@ -33,6 +33,12 @@ class Training(Settings):
     )
     beta: float = setting(0.01, "Dirichlet prior of each word in a topic.", ge=1e-8, le=100)
     fixed_priors: bool = setting(False, "Keep alpha and beta as given instead of learning them.")
+    no_merge: bool = setting(
+        False,
+        "Run a plain chain. By default, a run of about 500 iterations or more starts with extra topics and "
+        "merges them, so that other seeds find more of the same ones.",
+        nightly=True,
+    )
     seed: int = setting(
         0, "Random seed. The same seed gives the same model on any machine.", ge=0, lt=2**64, common=True
     )

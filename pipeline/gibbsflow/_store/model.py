@@ -269,6 +269,11 @@ class StoredModel:
         return self.manifest.nights is not None and self.manifest.nights.count > 1
 
     @property
+    def is_plain(self) -> bool:
+        """Whether its settings say --no-merge. Releases without that setting never merged."""
+        return self.manifest.settings.get("no_merge", True)
+
+    @property
     def window(self) -> Window | None:
         return self.manifest.nights.window if self.manifest.nights else None
 

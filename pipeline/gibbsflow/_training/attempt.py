@@ -35,7 +35,7 @@ class Attempt:
         """Brings the group to `state`."""
         self._job, self._group, self._checkpoints, self._destination = job, group, checkpoints, destination
         self._signals, self._on_iteration = runtime.signals, runtime.on_iteration
-        self._history = History(state.folder)
+        self._history = History(state)
         words = job.corpus.vocabulary["word"]
         self._live = LiveFigures(
             runtime.progress, job.config.iterations, group.workers, self._history, words, destination.names
@@ -73,7 +73,9 @@ class Attempt:
 
     def _is_finished(self) -> bool:
         config = self._job.config
-        return self._group.iteration == config.iterations or (config.stop_early and self._history.stalled())
+        return self._group.iteration == config.iterations or (
+            config.stop_early and self._history.stalled(config.topics)
+        )
 
     def _may_go_on(self) -> bool:
         is_timed = self._job.resources.checkpoint_every is None

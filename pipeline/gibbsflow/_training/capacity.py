@@ -15,7 +15,7 @@ from gibbsflow._store.corpus import StoredCorpus
 from gibbsflow._training.config import WAVES, SamplerConfig
 from gibbsflow_kernels.batch import batch_bytes
 from gibbsflow_kernels.layout import BUFFERS_IN_TRANSIT, MAX_WORD_COUNT, MOST_OWN_ALPHAS, STREAMS
-from gibbsflow_kernels.table import table_bytes
+from gibbsflow_kernels.table import merging_bytes, table_bytes
 
 MOST_TOKENS_OF_A_WORD = MAX_WORD_COUNT // 2
 """The other half of a count's range is left for seed words."""
@@ -84,10 +84,12 @@ def assign(
     def needs_on(count: int) -> _Needs:
         # The cells that NCCL gathers take up to as much as the changes do, for each step under way.
         changes = (1 + config.lag) * (2 if exchange == "nccl" and count > 1 else 1)
-        table = table_bytes(word_counts, config.topics, changes)
+        table = table_bytes(word_counts, config.first_topics, changes)
+        if config.merging.surplus:
+            table += merging_bytes(word_counts, config.first_topics)
         token = batch_bytes(0, 1) + 4 * features * config.documents // config.tokens
         if features and pool.device == "gpu":
-            table += STREAMS * 12 * min(MOST_OWN_ALPHAS, config.documents * config.topics)
+            table += STREAMS * 12 * min(MOST_OWN_ALPHAS, config.documents * config.first_topics)
         return _Needs(
             table,
             batch_bytes(config.documents, config.tokens, features),
@@ -169,12 +171,14 @@ def _rank_plan(
 ) -> RankPlan:
     def require(kind: str, needed: float, free: int) -> None:
         if needed > free:
+            plain = f"give --no-merge, without which it starts with {config.first_topics:,} topics, "
             raise InputError(
                 f"This job needs about {format_bytes(int(needed))} of {kind} on each worker, and "
                 f"{worker.host} has {format_bytes(free)} for one. Every worker holds the whole table, "
-                f"{format_bytes(needs.table)} for {config.words:,} words and {config.topics:,} topics: lower "
-                "--topics, or prepare with --max-words. They share the documents, "
-                f"{format_bytes(needs.documents)}: add workers, or prepare with --sample."
+                f"{format_bytes(needs.table)} for {config.words:,} words and {config.topics:,} topics: "
+                f"{plain if config.merging.surplus else ''}lower --topics, or prepare with --max-words. "
+                f"They share the documents, {format_bytes(needs.documents)}: add workers, or prepare with "
+                "--sample."
             )
 
     worker, ranks = pool.workers[rank], len(pool.workers)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gibbsflow._inference.priors.base import DocumentPrior
 from gibbsflow._settings.training import Training
+from gibbsflow._training.merging import MergeSchedule
 from gibbsflow_kernels.layout import SparseCounts, offsets
 from gibbsflow_kernels.priors import Priors
 
@@ -52,6 +53,7 @@ class SamplerConfig:
     tokens: int
     words: int
     topics: int
+    """Those of the finished model."""
     iterations: int
     stop_early: bool
     seed: int
@@ -64,6 +66,7 @@ class SamplerConfig:
     seeds: SparseCounts | None = None
     """Pseudo-counts that are in the table only while it trains, such as those of seed words."""
     online: OnlineUpdate | None = None
+    merging: MergeSchedule = field(default_factory=MergeSchedule)
 
     @classmethod
     def of(cls, training: Training, documents: int, tokens: int, words: int, **fields: Any) -> Self:
@@ -75,6 +78,11 @@ class SamplerConfig:
         }
         given = training.model_dump(include={"topics", "iterations", "stop_early", "seed", "held_out"})
         return cls(documents, tokens, words, **usual | given | fields)
+
+    @property
+    def first_topics(self) -> int:
+        """The most that the chain ever has."""
+        return self.topics + self.merging.surplus
 
     @property
     def waves(self) -> int:

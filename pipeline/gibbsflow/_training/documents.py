@@ -14,7 +14,7 @@ from gibbsflow._training.seed_words import follow_seeds
 from gibbsflow_kernels.batch import Batch
 from gibbsflow_kernels.device import Device, fetched
 from gibbsflow_kernels.inference import Completion, start, warm_start
-from gibbsflow_kernels.layout import WARP, Chunk, Link, no_features, sweep_key, uniform
+from gibbsflow_kernels.layout import WARP, Array, Chunk, Link, no_features, sweep_key, uniform
 from gibbsflow_kernels.table import Table
 
 _SCORED_TOKENS = 500_000
@@ -141,6 +141,13 @@ class Documents:
                     if config.seeds is not None and not config.prior.is_supervised:
                         on_host = map(device.get, (chunk.starts, chunk.words, chunk.topics))
                         chunk.topics[:] = device.put(follow_seeds(config.seeds, *on_host))
+
+    def renumber(self, numbers: Array) -> None:
+        """Give the tokens of topic k the topic `numbers[k]`."""
+        for _, batch in self.slabs:
+            with fetched(self.device, batch.chunks) as chunks:
+                for chunk in chunks:
+                    self.device.renumber(chunk.topics, numbers)
 
     def infer(self, earlier: Table) -> None:
         """Give the tokens their first topics as an earlier model sees them."""

@@ -13,6 +13,7 @@ from gibbsflow._cluster.monitoring.reporter import ProgressReporter
 from gibbsflow._cluster.monitoring.runs import RECOVERING, TRAINING, thinned
 from gibbsflow._cluster.survey import WorkerInfo
 from gibbsflow._store.files import read_table, write_table
+from gibbsflow._store.state import State
 from gibbsflow._training.config import CHECK_EVERY
 from gibbsflow._training.monitor import Report
 from gibbsflow_kernels.inference import mean_log
@@ -22,6 +23,7 @@ Row = dict[str, Any]
 _SCHEMA = pa.schema(
     {"iteration": pa.int32()}
     | dict.fromkeys(["seconds", "tokens_per_second", "log_likelihood", "held_out_perplexity"], pa.float64())
+    | {"topics": pa.int32()}
 )
 _PATIENCE, _LEAST_GAIN = 3, 0.001
 _SECONDS_BETWEEN_EVENTS = 0.5
@@ -31,8 +33,9 @@ _TOPICS_SHOWN, _WORDS_SHOWN = 50, 10
 class History:
     """`seconds` is the time spent training so far, without loading and compiling."""
 
-    def __init__(self, folder: UPath | None) -> None:
-        self.rows: list[Row] = [] if folder is None else read_table(folder / "history.parquet").to_pylist()
+    def __init__(self, state: State) -> None:
+        stored = [] if state.folder is None else read_table(state.folder / "history.parquet").to_pylist()
+        self.rows: list[Row] = [{"topics": len(state.priors.alpha)} | row for row in stored]
         self._before = self.rows[-1]["seconds"] if self.rows else 0.0
 
     def add(self, reports: Sequence[Report], tokens: int) -> Row:
@@ -44,16 +47,22 @@ class History:
             "tokens_per_second": tokens / (seconds - (self.rows[-1]["seconds"] if self.rows else 0)),
             "log_likelihood": mean_log([each.likelihood for each in reports if each.likelihood is not None]),
             "held_out_perplexity": None if held_out is None else math.exp(-held_out),
+            "topics": reports[0].topics,
         }
         self.rows.append(row)
         return row
 
-    def stalled(self) -> bool:
-        """Whether the check that has just been made, and those before it, brought nothing worth having."""
+    def stalled(self, topics: int) -> bool:
+        """Whether the check that has just been made, and those before it, brought nothing worth having.
+
+        Only checks with the final number of `topics` count, as each merge makes the perplexity worse.
+        """
         if not self.rows or len(self.rows) % CHECK_EVERY:
             return False
-        checks = [row["held_out_perplexity"] or math.inf for row in self.rows[CHECK_EVERY - 1 :: CHECK_EVERY]]
-        return min(checks[-_PATIENCE:]) > min(checks[:-_PATIENCE], default=math.inf) * (1 - _LEAST_GAIN)
+        checked = [row for row in self.rows[CHECK_EVERY - 1 :: CHECK_EVERY] if row["topics"] == topics]
+        checks = [row["held_out_perplexity"] or math.inf for row in checked]
+        earlier = min(checks[:-_PATIENCE], default=math.inf)
+        return min(checks[-_PATIENCE:], default=0) > earlier * (1 - _LEAST_GAIN)
 
     def write(self, folder: UPath) -> None:
         write_table(folder / "history.parquet", pa.Table.from_pylist(self.rows, _SCHEMA))
@@ -77,7 +86,9 @@ class LiveFigures:
         self._unsent: dict[str, Any] = {}
         self._rows_sent, self._due = len(self._rows), 0.0
         status = RECOVERING if reporter.status == RECOVERING else "loading the corpus"
-        reporter.send(status, iterations=iterations, rows=thinned(self._rows), workers=[])
+        reporter.send(
+            status, iterations=iterations, final_topics=len(names), rows=thinned(self._rows), workers=[]
+        )
 
     def add(self, reports: Sequence[Report]) -> None:
         """Call it once the history has their row."""
@@ -86,7 +97,7 @@ class LiveFigures:
             self._unsent["topics"] = [
                 {
                     "topic": k,
-                    "name": self._names[k],
+                    "name": self._names[k] if k < len(self._names) else None,
                     "words": self._words.take(np.array(ids, int)).to_pylist(),
                 }
                 for k, ids in found.items()

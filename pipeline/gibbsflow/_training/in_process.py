@@ -19,6 +19,7 @@ from gibbsflow._training.capacity import MOST_TOKENS_OF_A_WORD, assign
 from gibbsflow._training.config import SamplerConfig
 from gibbsflow._training.documents import Documents, Piece, in_slabs
 from gibbsflow._training.loop import alone, iterate
+from gibbsflow._training.merging import MergeSchedule
 from gibbsflow._training.shard import Shard
 from gibbsflow_kernels.layout import SparseCounts
 from gibbsflow_kernels.priors import Priors
@@ -43,12 +44,13 @@ def id_lists(counts: csr_array) -> Iterator[pa.ChunkedArray]:
 def train_here(counts: csr_array, training: Training, pool: WorkerPool) -> tuple[SparseCounts, Priors]:
     """The counts and priors that `train` gives for this matrix."""
     word_counts = _word_counts(counts)
-    config = SamplerConfig.of(training, counts.shape[0], int(word_counts.sum()), counts.shape[1])
+    sizes = counts.shape[0], int(word_counts.sum()), counts.shape[1]
+    config = SamplerConfig.of(training, *sizes, merging=MergeSchedule.of(training))
     [(_, rank_plan)] = assign(pool, config, word_counts)
-    device = device_for(rank_plan.device, rank_plan.threads, config.topics)
+    device = device_for(rank_plan.device, rank_plan.threads, config.first_topics)
     slabs = in_slabs(_pieces(counts, config), rank_plan.slab_tokens)
     documents = Documents(config, device, slabs, rank_plan.resident_bytes)
-    priors = config.prior.first_priors(training)
+    priors = config.prior.first_priors(training, surplus=config.merging.surplus)
     documents.randomise(priors.link(device))
 
     shard = Shard(config, documents, documents.word_counts, priors)

@@ -28,7 +28,7 @@ def load(
     config: SamplerConfig, parts: list[Part], rank_plan: RankPlan, state: State, warm_start: WarmStart | None
 ) -> Loaded:
     """The share's documents, with the topics that they have in `state`, or else with their first ones."""
-    device = device_for(rank_plan.device, rank_plan.threads, config.topics)
+    device = device_for(rank_plan.device, rank_plan.threads, config.first_topics)
     with ThreadPoolExecutor(rank_plan.threads + 1) as pool:
         compiling = pool.submit(device.warm_up, config.topics, state.priors.kind)
         documents = Documents(

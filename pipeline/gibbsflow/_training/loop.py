@@ -1,4 +1,4 @@
-"""The training loop: sample, sum the changes over all workers, apply the sum, record.
+"""The training loop: sample, sum the changes over all workers, apply the sum, record. Now and then, merge.
 
 A lone worker, the estimator and GPUs joined by NCCL all run it. `tree.py` lays out the same calls as Dask
 tasks. docs/sampler.md has a timeline of what each step sees.
@@ -23,6 +23,14 @@ def alone(delta: Delta) -> Total:
 
 def iterate(shard: Shard, exchange: Exchange, iterations: range, record: Callable[[int], None]) -> None:
     """Go on from `iterations.start` finished iterations. `record` is told the number of each that ends."""
+    merging = shard.config.merging
+    for span in merging.spans(iterations):
+        _sweep(shard, exchange, span, record)
+        if pairs := merging.merges.get(span.stop):
+            shard.merge_topics(pairs, exchange(shard.weigh_pairs())().statistics)
+
+
+def _sweep(shard: Shard, exchange: Exchange, iterations: range, record: Callable[[int], None]) -> None:
     waves = shard.config.waves
     totals: deque[Total] = deque()
     if shard.config.lag:
@@ -35,4 +43,4 @@ def iterate(shard: Shard, exchange: Exchange, iterations: range, record: Callabl
             record((step + 1) // waves)
 
     for late_total in totals:
-        late_total()  # It stays in the shard, for the next call or for a checkpoint.
+        late_total()  # It stays in the shard, for the next call, a merge or a checkpoint.

@@ -22,6 +22,7 @@ class Report(NamedTuple):
     """One worker's account of one iteration."""
 
     iteration: int
+    topics: int
     seconds: float
     """Since this worker took its first step."""
     sampling: float
@@ -56,6 +57,7 @@ class Monitor:
         scored = checked or self._score_all or config.tokens < _ALWAYS_SCORED_TOKENS
         report = Report(
             iteration=iteration,
+            topics=shard.table.size,
             likelihood=self._likelihood() if scored else None,
             held_out=held_out.score(shard.table) if held_out and checked else None,
             words=self._top_words() if self._seconds() > self._words_due else None,

@@ -14,6 +14,7 @@ from gibbsflow._inference.priors.base import Sample
 from gibbsflow._inference.priors.minka import likelier_beta
 from gibbsflow._training.config import SamplerConfig, word_totals
 from gibbsflow._training.documents import Documents
+from gibbsflow._training.merging import DOCUMENTS_WEIGHT, choose_pairs, new_numbers
 from gibbsflow_kernels.device import Device
 from gibbsflow_kernels.layout import Changes, Link, SparseCounts, sweep_key
 from gibbsflow_kernels.priors import Priors
@@ -23,13 +24,19 @@ from gibbsflow_kernels.table import LiveTable, Table
 # place of one. With a lag, the other's total is pending. It has no statistics, which come with a first wave.
 COUNTING, PENDING = -2, -1
 
+_WEIGHED_TOKENS, _WEIGHED_OF_A_TOPIC = 1 << 22, 20_000
+"""The documents that judge a merge have about so many tokens, in all or for each topic, whichever is more."""
+
 
 class Delta(NamedTuple):
     """What a step changed on one worker or, once it has been summed, on all of them."""
 
     changes: Changes
     statistics: np.ndarray | None = None
-    """In the steps that learn the priors, what the documents' topic counts say about them."""
+    """In the steps that learn the priors, what the documents' topic counts say about them.
+
+    Before a merge, it is the documents' part in each pair's gain.
+    """
 
 
 class Shard:
@@ -50,14 +57,16 @@ class Shard:
         self.config, self.documents = config, documents
         self._take_priors(priors)
         self.device = documents.device
-        room = word_counts + word_totals(config.seeds) + word_totals(frozen)
-        self.table = LiveTable(self.device, room, config.topics)
+        self._room = word_counts + word_totals(config.seeds) + word_totals(frozen)
+        self._make_table()
         self.busy_seconds = 0.0
         self._waves = [documents.chunks(wave) for wave in range(config.waves)]
         beside = ThreadPoolExecutor(1)
         self._choose = lru_cache(2)(lambda after: beside.submit(choose_sample, config, documents, after))
-        # With a lag, a step's changes are summed while the next step makes its own.
-        self._changes = [self.table.new_changes() for _ in range(1 + config.lag)]
+        weighed_tokens = max(_WEIGHED_TOKENS, _WEIGHED_OF_A_TOPIC * config.first_topics)
+        self._weighed_share = min(config.fraction_with(weighed_tokens), 1.0)
+        if self.table.size > config.topics:
+            self._weighed = beside.submit(documents.sampled, self._weighed_share, 0)
         if frozen is not None:
             self.add(COUNTING, frozen)
             self.table.merge(self.delta(COUNTING).changes)
@@ -81,6 +90,37 @@ class Shard:
             if total.statistics is not None:
                 self._take_priors(learn(self.config, self.priors, total.statistics, self.table))
             self.table.build(self._priors_of_draws)
+
+    def weigh_pairs(self) -> Delta:
+        """What merging each two topics would add to the log-likelihood of this shard's documents."""
+        device, table = self.device, self.table
+        with self._busy():
+            table.merge(self.delta(PENDING).changes)
+            gains, alpha = device.zeros((table.size, table.size), np.int64), device.put(self.priors.alpha)
+            for chunk, places in self._weighed.result():
+                chosen, weight = device.put(places), DOCUMENTS_WEIGHT / self._weighed_share
+                device.add_document_gains(chosen, device.view(chunk), table.totals, alpha, weight, gains)
+            return self.delta(COUNTING)._replace(statistics=device.get(gains))
+
+    def merge_topics(self, pairs: int, document_gains: np.ndarray | None) -> None:
+        """Merge so many pairs, given the sum of every `weigh_pairs`. All shards choose the same ones."""
+        config, device = self.config, self.device
+        with self._busy():
+            counts, sizes = self.table.counts, device.get(self.table.totals)
+            gains = device.get(device.word_gains(counts, self.table.totals, self.priors.beta))
+            gains += document_gains
+            seeded = np.unique(np.array([] if config.seeds is None else config.seeds.topics, int))
+            labelled = np.array(list(config.prior.topics_by_label.values()), int)
+            numbers = new_numbers(choose_pairs(gains, pairs, seeded, labelled), len(sizes))
+            self._take_priors(config.prior.merged(self.priors, numbers, sizes, config.learn))
+
+            on_device = device.put(numbers.astype(np.uint16))
+            self.documents.renumber(on_device)
+            device.renumber(counts.topics, on_device)
+            del self.table, self._changes  # The smaller table takes their memory.
+            self._make_table()
+            device.add_cells(counts, self.delta(COUNTING).changes)
+        self.apply(self.delta(COUNTING))
 
     def delta(self, step: int) -> Delta:
         """The place where a step's changes lie until they are applied."""
@@ -110,6 +150,12 @@ class Shard:
         self.table.merge(self.delta(PENDING).changes)
         self.table.build(self.priors)
         return self.table
+
+    def _make_table(self) -> None:
+        """An empty one, for as many topics as the priors have."""
+        self.table = LiveTable(self.device, self._room, len(self.priors.alpha), self.config.topics)
+        # With a lag, a step's changes are summed while the next step makes its own.
+        self._changes = [self.table.new_changes() for _ in range(1 + self.config.lag)]
 
     def _sample_after(self, iteration: int) -> Sample:
         """The documents that the priors learn from. The next are chosen meanwhile, or a GPU would wait."""

@@ -33,19 +33,33 @@ class Packed(NamedTuple):
 
 def lay_out_counts(graph: PinnedTasks, trainer: Handle, config: SamplerConfig, state: State) -> list[TaskRef]:
     """The tasks that fill every worker's table."""
-    total = _lay_out_sum(graph, graph.add_each(count_topics, trainer, state), config.topics)
+    total = _lay_out_sum(graph, graph.add_each(count_topics, trainer, state), config.first_topics)
     return graph.add_each(broadcast, trainer, COUNTING, total, None)
 
 
 def lay_out(graph: PinnedTasks, trainer: Handle, config: SamplerConfig, iterations: range) -> list[TaskRef]:
     """`loop.iterate` as tasks. Returns each worker's last one, which gives its reports."""
+    late: list[TaskRef | None] = []
+    for span in config.merging.spans(iterations):
+        late = _lay_out_sweeps(graph, trainer, config, span)
+        if pairs := config.merging.merges.get(span.stop):
+            total = _lay_out_sum(graph, graph.add_each(weigh_pairs, trainer, *late), config.first_topics)
+            graph.add_each(merge_topics, trainer, pairs, total)
+            late = []
+    return graph.add_each(report, trainer, *late)
+
+
+def _lay_out_sweeps(
+    graph: PinnedTasks, trainer: Handle, config: SamplerConfig, iterations: range
+) -> list[TaskRef | None]:
+    """Returns the total that a lag has kept from the tables, if any."""
     totals: deque[TaskRef | None] = deque([None] * config.lag)  # None: it is in the shards already.
     for step in config.steps_of(iterations):
         deltas = graph.add_each(sample, trainer, step)
-        totals.append(_lay_out_sum(graph, deltas, config.topics))
+        totals.append(_lay_out_sum(graph, deltas, config.first_topics))
         ended = (step + 1) // config.waves if (step + 1) % config.waves == 0 else None
         graph.add_each(broadcast, trainer, step - config.lag, totals.popleft(), ended)
-    return graph.add_each(report, trainer, *totals)
+    return list(totals)
 
 
 def _lay_out_sum(graph: PinnedTasks, deltas: list[TaskRef], topics: int) -> TaskRef:
@@ -93,11 +107,24 @@ def broadcast(trainer: Trainer, step: int, total: Packed | None, ended: int | No
         trainer.monitor.record(ended)
 
 
+def weigh_pairs(trainer: Trainer, late_total: Packed | None = None) -> Packed:
+    _keep(trainer.shard, late_total)
+    return _pack(trainer.shard, trainer.shard.weigh_pairs())
+
+
+def merge_topics(trainer: Trainer, pairs: int, total: Packed) -> None:
+    trainer.shard.merge_topics(pairs, total.statistics)
+
+
 def report(trainer: Trainer, late_total: Packed | None = None) -> list[Report]:
-    """Hand over the reports. A late total stays in the shard, for the next step or for a checkpoint."""
-    if late_total is not None:
-        trainer.shard.add(PENDING, late_total.cells)
+    _keep(trainer.shard, late_total)
     return trainer.monitor.take_reports()
+
+
+def _keep(shard: Shard, late_total: Packed | None) -> None:
+    """A late total stays in the shard, for the next step, a merge or a checkpoint."""
+    if late_total is not None:
+        shard.add(PENDING, late_total.cells)
 
 
 def _pack(shard: Shard, delta: Delta) -> Packed:

@@ -23,12 +23,17 @@ def charts() -> dict[str, Any]:
     speed.yaxis.formatter = CustomJSTickFormatter(code=_WITH_PREFIX)
     speed.y_range.start = 0
 
+    likelihood = _curve("likelihood", "Log-likelihood per token", "0.000")
+    merging = ColumnDataSource({"x": [], "y": []}, name="merging")
+    likelihood.line("x", "y", source=merging, color=_ORANGE, line_width=2, legend_label="with extra topics")
+    likelihood.legend.update(name="phase", location="bottom_right", border_line_alpha=0, visible=False)
+
     workers = ColumnDataSource({"worker": [], "sampling": [], "exchange": [], "memory": []}, name="workers")
     addresses = FactorRange(name="addresses")
     memory = _bars("GPU memory", addresses, "0.[0] b", "@memory{0.0 b}")
     memory.hbar(y="worker", right="memory", height=0.7, color=_GREEN, source=workers)
     return {
-        "likelihood": _curve("likelihood", "Log-likelihood per token", "0.000"),
+        "likelihood": likelihood,
         "speed": speed,
         "time": _time(workers, addresses),
         "memory": memory,
@@ -54,7 +59,8 @@ def _time(workers: ColumnDataSource, addresses: FactorRange) -> Any:
 def _curve(name: str, title: str, numbers: str) -> Any:
     hover = HoverTool(tooltips=f"Iteration @x: @y{{{numbers}}}", mode="vline")
     chart = _chart(title, hover, x_axis_label="Iteration")
-    chart.line("x", "y", source=ColumnDataSource({"x": [], "y": []}, name=name), color=_BLUE, line_width=2)
+    points = ColumnDataSource({"x": [], "y": []}, name=name)
+    hover.renderers = [chart.line("x", "y", source=points, color=_BLUE, line_width=2)]
     chart.xaxis.ticker.update(desired_num_ticks=4, num_minor_ticks=0, min_interval=1)
     chart.yaxis.ticker.num_minor_ticks = 0
     return chart

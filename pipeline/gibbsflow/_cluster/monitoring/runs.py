@@ -37,6 +37,8 @@ class Run:
     status: str
     iterations: int | None = None
     """None until the sampler starts: a night works out its own number."""
+    final_topics: int = 0
+    """How many the model will have. A chain that merges down has more until it has done so."""
     rows: list[Row] = field(default_factory=list)
     workers: list[dict[str, Any]] = field(default_factory=list)
     """`address`, `gpu_memory`, and the seconds of `sampling` and of `exchange` in this attempt."""
@@ -81,6 +83,11 @@ class Run:
     def tokens_per_second(self) -> float:
         is_sampling = self.rows and self.status == TRAINING and not self.stalled
         return self.rows[-1]["tokens_per_second"] if is_sampling else 0.0
+
+    @property
+    def merging_rows(self) -> list[Row]:
+        """Those of the iterations that had more topics than the model will."""
+        return [row for row in self.rows if row.get("topics", 0) > self.final_topics]
 
     def latest(self, column: str) -> float | None:
         return _latest(self.rows, column)

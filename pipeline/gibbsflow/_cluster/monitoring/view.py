@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from gibbsflow._cluster.monitoring.runs import FINISHED, LABELLING, STAGES, TRAINING, Run
+from gibbsflow._cluster.monitoring.runs import FINISHED, LABELLING, STAGES, TRAINING, Row, Run
 from gibbsflow._progress import figures, labelling_figures
 
 
@@ -38,8 +38,9 @@ def _describe(run: Run, has_workers: bool) -> dict[str, Any]:
         "news": _news(run),
         "age": time.monotonic() - run.last_event,
         "version": f"{run.id} {run.last_event}",
-        "likelihood": _curve(run, "log_likelihood"),
-        "speed": _curve(run, "tokens_per_second"),
+        "likelihood": _curve(run.rows, "log_likelihood"),
+        "merging": _curve(run.merging_rows, "log_likelihood"),
+        "speed": _curve(run.rows, "tokens_per_second"),
         "workers": _workers(run),
         "topics": run.topics,
     }
@@ -100,11 +101,13 @@ def _progress(run: Run, with_speed: bool) -> str:
     if perplexity := run.latest("held_out_perplexity"):
         known.append(f"held-out perplexity {perplexity:,.0f}")
     count = f", iteration {run.iteration:,} of {run.iterations:,}"
+    if (topics := run.latest("topics") or 0) > run.final_topics:
+        count += f", with {topics:,} topics that will merge down to {run.final_topics:,}"
     return f"{count}: {', '.join(known)}" if known else count
 
 
-def _curve(run: Run, column: str) -> dict[str, list[float]]:
-    known = [row for row in run.rows if row[column] is not None]
+def _curve(rows: list[Row], column: str) -> dict[str, list[float]]:
+    known = [row for row in rows if row[column] is not None]
     return {"x": [row["iteration"] for row in known], "y": [row[column] for row in known]}
 
 

@@ -121,9 +121,12 @@ class DocumentPrior:
     def default_alpha(self, topics: int) -> float:
         return min(5 / topics, 0.1)
 
-    def first_priors(self, training: Training, start: StoredModel | None = None) -> Priors:
-        """Alpha and beta as given, or else the `start` model's, or else the defaults."""
-        alpha = np.full(training.topics, training.alpha or self.default_alpha(training.topics))
+    def first_priors(self, training: Training, start: StoredModel | None = None, surplus: int = 0) -> Priors:
+        """Alpha and beta as given, or else the `start` model's, or else the defaults.
+
+        A chain that merges down has a `surplus` of topics at first.
+        """
+        alpha = np.full(training.topics + surplus, training.alpha or self.default_alpha(training.topics))
         if start is None:
             return Priors(alpha, training.beta)
         beta = training.beta if "beta" in training.model_fields_set else start.priors.beta
@@ -212,6 +215,15 @@ class DocumentPrior:
     def with_parameters(self, priors: Priors, parameters: np.ndarray) -> Priors:
         return replace(priors, alpha=parameters)
 
+    def merged(self, priors: Priors, numbers: np.ndarray, sizes: np.ndarray, learns_priors: bool) -> Priors:
+        """The priors once each topic k, of `sizes[k]` tokens, has become topic `numbers[k]`.
+
+        Learned alphas add up, and a fixed one stays as it was given.
+        """
+        if self.learns_alpha(learns_priors):
+            return Priors(np.bincount(numbers, priors.alpha), priors.beta)
+        return Priors(priors.alpha[np.unique(numbers, return_index=True)[1]], priors.beta)
+
     # Results
 
     @property
@@ -255,3 +267,9 @@ class WeightedPrior(DocumentPrior):
 
     def with_parameters(self, priors: Priors, parameters: np.ndarray) -> Priors:
         return replace(priors, kind=self.kind, weights=parameters)
+
+    def merged(self, priors: Priors, numbers: np.ndarray, sizes: np.ndarray, learns_priors: bool) -> Priors:
+        """A pair's weights are averaged, by the topics' sizes."""
+        shares = (sizes + 1) / np.bincount(numbers, sizes + 1)[numbers]
+        weights = np.array([np.bincount(numbers, shares * row) for row in priors.weights])
+        return self.with_parameters(super().merged(priors, numbers, sizes, learns_priors), weights)

@@ -133,6 +133,12 @@ class Covariates(WeightedPrior):
         step = _solve(curvature, statistics[:, -1] / SUM_UNITS - precision * weights)
         return weights + step / np.maximum(np.abs(step).max(axis=0) / _LONGEST_STEP, 1)
 
+    def merged(self, priors: Priors, numbers: np.ndarray, sizes: np.ndarray, learns_priors: bool) -> Priors:
+        """The intercept rises, so that a pair's alphas add up in a document with the average covariates."""
+        averaged = super().merged(priors, numbers, sizes, learns_priors)
+        averaged.weights[0] += through_float32(np.log(np.bincount(numbers, priors.alpha) / averaged.alpha))
+        return self.with_parameters(averaged, averaged.weights)
+
     def tables(self, priors: Priors) -> dict[str, pa.Table]:
         """A `coefficient` is what a unit of its `term` adds to the logarithm of its `topic`'s alpha."""
         unscaled = priors.weights / np.array(self.stored.scales)[:, None]

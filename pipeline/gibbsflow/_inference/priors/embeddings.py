@@ -133,7 +133,7 @@ class Embeddings(WeightedPrior):
         if seeds is not None:
             lengths, words = unpack_words(sample["words"], corpus.words, corpus.path)
             counts = csr_array((np.ones(len(words)), words, offsets(lengths)), (len(sample), corpus.words))
-            centroids = (counts @ as_matrix(seeds, training.topics) > 0).T @ vectors.astype(np.float64)
+            centroids = (counts @ as_matrix(seeds, len(priors.alpha)) > 0).T @ vectors.astype(np.float64)
         centroids = k_means(vectors[~is_missing], centroids, sweep_key(training.seed, 0))
         return self.with_parameters(priors, self._weights_for(centroids))
 

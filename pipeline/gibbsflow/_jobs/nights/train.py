@@ -167,6 +167,7 @@ def _lineage(
         seeded=manifest.seeded,
         names=before.names,
         edits=before.edits,
+        merged_from=manifest.merged_from,
     )
 
 

@@ -5,6 +5,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from distributed import Client
 from upath import UPath
 
@@ -119,6 +120,13 @@ def _describe_axis(axis: Axis) -> dict[str, Any]:
     }
 
 
+def _describe_merging(history: pa.Table) -> dict[str, int] | None:
+    """How many `topics` a chain started with, and the `first` and `last` iterations after which it merged."""
+    topics = history["topics"].to_numpy() if "topics" in history.column_names else []
+    merges = (np.flatnonzero(np.diff(topics)) + 1).tolist()
+    return {"topics": int(topics[0]), "first": merges[0], "last": merges[-1]} if merges else None
+
+
 def _describe_run(model: StoredModel, with_words: int) -> dict[str, Any]:
     """The model's sizes, settings and curves."""
     manifest, history = model.manifest, model.history
@@ -141,6 +149,7 @@ def _describe_run(model: StoredModel, with_words: int) -> dict[str, Any]:
         "seconds": history["seconds"][-1].as_py() if len(history) else 0,
         "beta": manifest.priors.beta,
         "curves": curves,
+        "merging": _describe_merging(history),
         "settings": {
             stage: {name: _shown_setting(name, value) for name, value in values.items()}
             for stage, values in settings.items()

@@ -235,6 +235,8 @@ class ModelManifest(Manifest):
     """The tokens of the documents that were not held out."""
     words: PositiveInt
     topics: PositiveInt
+    merged_from: PositiveInt | None = None
+    """How many topics the chain started with, if it merged down."""
     hardware: Hardware
     nights: Nights | None = None
     edits: Edits = Edits()

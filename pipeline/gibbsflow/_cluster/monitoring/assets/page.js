@@ -70,7 +70,8 @@ const drawCharts = onChange(
   (run) => {
     const model = (name) => Bokeh.documents[0].get_model_by_name(name);
     model("addresses").factors = run.workers.worker.toReversed();
-    for (const name of ["likelihood", "speed", "workers"]) model(name).data = run[name];
+    for (const name of ["likelihood", "merging", "speed", "workers"]) model(name).data = run[name];
+    model("phase").visible = run.merging.x.length > 0;
     byId("charts").style.setProperty("--workers", run.workers.worker.length);
     byId("memory").hidden = !run.workers.memory.some(Boolean);
   },

@@ -35,6 +35,8 @@ function curve(name, title, about, format, zero = false) {
       y: { label: null, grid: true, ticks: 4, tickSize: 0, nice: true, zero, tickFormat },
       ariaLabel: `${title} by iteration, ending at ${format(points.at(-1)[1])}`,
       marks: [
+        run.merging &&
+          Plot.rect([run.merging], { x1: "first", x2: "last", fill: "currentColor", fillOpacity: 0.08 }),
         Plot.line(points, { stroke: "var(--accent)", strokeWidth: zero ? 1 : 2 }),
         Plot.dot(points.slice(-1), { fill: "var(--accent)" }),
         Plot.tip(
@@ -54,11 +56,18 @@ function curve(name, title, about, format, zero = false) {
   return points.length > 0 && card(title, about, chart(draw), save);
 }
 
-/** Compares the last two fifths of the run, each by its mean, since single iterations are noisy. */
+function merging() {
+  if (!run.merging) return "";
+  const { topics: first } = run.merging;
+  return `The run began with ${count(first)} topics and merged them in the shaded stretch, so the curve steps there. `;
+}
+
+/** Compares the last two fifths of the run since any merges, each by its mean, as single iterations are noisy. */
 function verdict() {
+  const from = run.merging?.last ?? 0;
   const fifth = (n) =>
     d3.mean(
-      run.curves.log_likelihood.filter(([at]) => Math.ceil((5 * at) / run.iterations) === n),
+      run.curves.log_likelihood.filter(([at]) => Math.ceil((5 * (at - from)) / (run.iterations - from)) === n),
       (point) => point[1],
     );
   const gain = fifth(5) - fifth(4);
@@ -186,7 +195,12 @@ function runPage() {
   return [
     h(
       "div.row",
-      curve("log_likelihood", "Convergence", `Log-likelihood of a token. ${verdict()}`, d3.format(".3~f")),
+      curve(
+        "log_likelihood",
+        "Convergence",
+        `Log-likelihood of a token. ${merging()}${verdict()}`,
+        d3.format(".3~f"),
+      ),
       curve(
         "held_out_perplexity",
         "Held-out perplexity",

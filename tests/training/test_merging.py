@@ -1,0 +1,198 @@
+"""Merging down: its schedule, its choice of pairs, and one model however a chain is run."""
+
+import json
+import logging
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from scipy.sparse import csr_array
+
+import gibbsflow as gf
+from gibbsflow._jobs.checkpoint import CheckpointFolder
+from gibbsflow._settings.training import Training
+from gibbsflow._training import capacity, merging
+from gibbsflow._training.merging import START_FACTOR, MergeSchedule, choose_pairs, new_numbers
+from gibbsflow_kernels.layout import MAX_TOPICS, NO_PAIR
+from knowing import SOURCES
+from sampling import need_gpu, recount
+
+MERGING = {"iterations": 10, "held_out": 0.1, "seed_words": {3: ["a1"]}}
+DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
+
+
+def topics_by_iteration(model):
+    return model.history["topics"].to_pylist()
+
+
+def test_every_schedule_ends_at_the_topics_asked_for():
+    for topics in [*range(1, 300), *range(300, MAX_TOPICS, 211), MAX_TOPICS]:
+        schedule = MergeSchedule.of(Training(topics=topics))
+        assert sum(schedule.merges.values()) == schedule.surplus
+        assert schedule.surplus == (topics > 1) * min((START_FACTOR - 1) * topics, max(6000 - topics, 0))
+        size = topics + schedule.surplus
+        for pairs in schedule.merges.values():
+            assert 0 < 2 * pairs <= size
+            size -= pairs
+        assert schedule == MergeSchedule.of(Training(topics=topics, iterations=5000))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_best_pairs_merge_and_steered_topics_keep_their_places(seed):
+    rng = np.random.default_rng(seed)
+    final = int(rng.integers(4, 30))
+    labelled, seeded, _ = np.split(rng.permutation(final), [seed % 3, rng.choice([3, final])])
+    wanted = int(rng.integers(1, final - len(labelled) + 1))
+    size = final + wanted
+    gains = np.where(np.tri(size, dtype=bool), NO_PAIR, rng.permutation(size * size).reshape(size, size))
+
+    expected, used, free = set(), set(labelled), set(range(size)) - {*labelled, *seeded}
+    for place in np.argsort(-gains, axis=None)[: size * (size - 1) // 2]:
+        pair, left = set(divmod(place, size)), wanted - len(expected)
+        if left and not pair & used and pair & free and len(free - used - pair) >= left - 1:
+            expected.add(frozenset(pair))
+            used |= pair
+    pairs = choose_pairs(gains, wanted, seeded, labelled)
+    assert set(map(frozenset, pairs)) == expected
+
+    numbers, steered = new_numbers(pairs, size), [*labelled, *seeded]
+    assert set(numbers) == set(range(final)) and numbers[steered].tolist() == steered
+    assert (numbers[pairs[:, 0]] == numbers[pairs[:, 1]]).all()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_one_model_on_any_workers_streamed_and_resumed(
+    early_merging, train, in_parts, same, schedule, device, monkeypatch, caplog
+):
+    """A lone worker stops after a merge, and then three go on."""
+    if device == "gpu":
+        need_gpu()
+    whole = train(in_parts, **MERGING)
+    assert topics_by_iteration(whole) == [10, 10, 10, 8, 6, 5, 5, 5, 5, 5]
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    save, plan = CheckpointFolder.save, capacity._rank_plan
+    streaming = {"slab_tokens": 4000, "resident_bytes": 25_000}
+    monkeypatch.setattr(capacity, "_rank_plan", lambda *arguments: plan(*arguments)._replace(**streaming))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(CheckpointFolder, "save", save_and_stop)
+        train(in_parts, "stages", device=device, checkpoint_every=3, **MERGING)
+    with caplog.at_level(logging.INFO):
+        resumed = train(in_parts, "stages", device=device, workers=3, **MERGING)
+    assert "Resuming from iteration 3" in caplog.text
+    same(resumed, whole)
+    assert topics_by_iteration(resumed) == topics_by_iteration(whole)
+
+
+def test_the_counts_equal_a_recount(early_merging, train, corpus, schedule):
+    model = train(topics=40, iterations=9, seed_words={3: ["a1"]})
+    topics = np.concatenate(pq.read_table(model.path / "assignments")["topics"].to_numpy())
+    expected = recount(np.concatenate(list(corpus)), topics, len(corpus.vocabulary), 40)
+    assert np.array_equal(model.word_topic.toarray(), expected)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+def test_every_prior_merges(early_merging, train, known, same, source, device):
+    if device == "gpu":
+        need_gpu()
+    settings = {"topics": 8, "iterations": 9, "held_out": 0.1, "seed_words": {6: ["a1"]}, **source}
+    model = train(known, **settings)
+    assert model._stored.manifest.merged_from == (11 if "label_column" in source else 16)
+    assert model._stored.priors.weights.shape[1] == topics_by_iteration(model)[-1] == 8
+    same(train(known, device=device, workers=2, **settings), model)
+
+
+def test_labelled_documents_keep_to_their_labels_through_merges(early_merging, train, known):
+    model = train(known, label_column="theme", iterations=9, topics=8)
+    names = model.topics["name"].to_pylist()
+    assigned = pq.read_table(model.path / "assignments")["topics"].to_pylist()
+    for topics, theme in zip(assigned, model.document_topics["theme"].to_pylist(), strict=True):
+        assert not theme or {names[topic] for topic in topics} <= {None, *theme.split("; ")}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("topics", [200, 1024, 3000])
+def test_the_gpu_with_the_kernel_of_fewer_topics(early_merging, train, prepare, planted, same, topics):
+    """Documents of every width, with twice the topics that their kernels were chosen for."""
+    need_gpu()
+    documents = [*planted(300, 0), *planted(20, 1, length=400), *planted(4, 2, length=15_000)]
+    corpus, settings = prepare(documents), {"topics": topics, "iterations": 9, "held_out": 0.1}
+    same(train(corpus, device="gpu", **settings), train(corpus, **settings))
+
+
+def test_a_fixed_alpha_ends_as_it_was_given(early_merging, train):
+    model = train(iterations=9, alpha=0.3, fixed_priors=True)
+    assert model.topics["alpha"].to_pylist() == [0.3] * 5 and topics_by_iteration(model)[0] == 10
+
+
+def test_a_continued_run_equals_a_longer_one(early_merging, train, same):
+    train(output="model", iterations=9)
+    continued = train(output="model", iterations=13)
+    same(continued, train(iterations=13))
+    assert "It started with 10 topics" in gf.methods(continued)
+
+
+def test_a_short_run_is_plain_and_stays_so(early_merging, train, same, caplog):
+    short = train(output="model", iterations=8)
+    assert short._stored.manifest.settings["no_merge"] and set(topics_by_iteration(short)) == {5}
+    caplog.set_level(logging.INFO)
+    continued = train(output="model", iterations=12)
+    assert "began without merging" in caplog.text and "Resuming from iteration 8" in caplog.text
+    assert continued._stored.manifest.settings["no_merge"]
+    same(continued, train(iterations=12, no_merge=True))
+    assert train(output="model", iterations=12, no_merge=True).history.equals(continued.history)
+    assert topics_by_iteration(train(output="model", iterations=12, force=True))[0] == 10
+
+
+def test_giving_or_dropping_no_merge_trains_again(early_merging, train):
+    for no_merge, first in (True, 5), (False, 10), (True, 5):
+        model = train(output="model", iterations=9, no_merge=no_merge)
+        assert topics_by_iteration(model)[0] == first
+        assert json.loads((model.path / "model.json").read_text())["settings"]["no_merge"] == no_merge
+
+
+def test_a_warm_start_does_not_merge(early_merging, train):
+    assert set(topics_by_iteration(train(iterations=9, start_from=train(iterations=9)))) == {5}
+
+
+def test_stopping_early_waits_for_the_merges(train, monkeypatch):
+    """A plain chain would have stopped before the first."""
+    monkeypatch.setattr(merging, "ROUNDS", range(150, 200, 10))
+    model = train(iterations=400, held_out=0.2, stop_early=True)
+    assert topics_by_iteration(model)[-40:] == [5] * 40 and len(model.history) < 400
+
+
+def planted_counts(seed, topics, documents, length):
+    """Each topic owns 20 words. The topics differ in size, and most documents have one or two."""
+    rng = np.random.default_rng(seed)
+    mixtures = rng.dirichlet(np.linspace(0.04, 0.12, topics), documents)
+    within = 1 / np.arange(2, 22)
+    chances = np.einsum("dt,w->dtw", mixtures, within / within.sum()).reshape(documents, -1)
+    return csr_array(rng.multinomial(length, chances))
+
+
+def test_the_estimator_merges_as_train_does(early_merging, train, client, tmp_path):
+    counts = planted_counts(0, 5, 200, 30)
+    corpus = gf.prepare(counts, tmp_path / "corpus", client=client)
+    for no_merge in False, True:
+        lda = gf.LDA(5, max_iter=9, random_state=1, no_merge=no_merge, device="cpu").fit(counts)
+        expected = train(corpus, iterations=9, no_merge=no_merge).word_topic.toarray()
+        assert np.allclose(lda.components_.T - lda.topic_word_prior_, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("documents", "length"), [(2000, 8), (500, 60)])
+def test_nineteen_of_twenty_seeds_find_every_planted_topic(documents, length):
+    def finds_all(seed):
+        lda = gf.LDA(10, random_state=seed, n_jobs=1, device="cpu").fit(
+            planted_counts(seed, 10, documents, length)
+        )
+        owned = lda.components_.reshape(10, 10, 20).sum(axis=2)
+        is_pure = owned.max(axis=1) > 0.8 * owned.sum(axis=1)
+        return is_pure.all() and len(set(owned.argmax(axis=1))) == 10
+
+    assert sum(map(finds_all, range(20))) >= 19
