@@ -2,17 +2,20 @@
 
     python benchmarks/threads.py [sotu] [20news] [-k 20] [--sweeps 100] [--threads 4] [-o threads.json]
 
-All get the same word ids and learn their priors, and a tenth of the documents is held out for the yardstick.
+All run a plain chain on the same word ids, and learn their priors. A tenth of the documents is held out.
 The times of gibbsflow are of the whole `fit`, once compiled. The peers' leave out adding the documents.
 """
 
 import logging
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from scipy.sparse import csr_matrix
 
 import gibbsflow as gf
@@ -31,32 +34,71 @@ def tokens_of(corpus: gf.Corpus) -> csr_matrix:
     )
 
 
-def gibbsflow_run(tokens: csr_matrix, topics: int, sweeps: int, threads: int) -> tuple[float, Any]:
-    """The seconds, and what the yardstick needs: the counts, alpha and beta."""
-    model, bags = (
-        gf.LDA(topics, max_iter=sweeps, no_merge=True, n_jobs=threads, random_state=0, device="cpu"),
-        bagged(tokens),
+def split_corpus(source: Path, **settings: Any) -> tuple[csr_matrix, Any, pa.Table]:
+    """The training tokens, the yardstick's corpus of the tenth that is held out, and the kept columns."""
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = gf.prepare(source, Path(folder, "corpus"), text_column="text", test_fraction=0.1, **settings)
+        tokens, held_out = tokens_of(corpus), tokens_of(gf.Corpus(corpus.path / "test"))
+        kept = pq.read_table(Path(folder, "corpus/documents")).drop_columns("words")
+    return (
+        tokens,
+        yardstick().Corpus(held_out.indptr.astype(np.int64), held_out.indices, tokens.shape[1]),
+        kept,
     )
+
+
+class Fit(NamedTuple):
+    seconds: float
+    counts: np.ndarray
+    """(words, topics)"""
+    alpha: float
+    beta: float
+    top_topics: Callable[[], np.ndarray]
+    """Those of the documents that have words."""
+
+    def perplexity(self, test: Any) -> float:
+        counts = np.ascontiguousarray(np.rint(self.counts), np.int32)
+        return yardstick().held_out_perplexity(test, counts, float(self.alpha), float(self.beta))
+
+
+def gibbsflow_run(
+    tokens: csr_matrix,
+    topics: int,
+    sweeps: int,
+    threads: int,
+    seed: int = 0,
+    no_merge: bool = True,
+    device: str = "cpu",
+) -> Fit:
+    model = gf.LDA(
+        topics, max_iter=sweeps, no_merge=no_merge, n_jobs=threads, random_state=seed, device=device
+    )
+    bags = bagged(tokens)
     seconds = seconds_of(lambda: model.fit(bags))
-    beta = model.topic_word_prior_
-    return seconds, (model.components_.T - beta, np.mean(model.doc_topic_prior_), beta)
+    alpha, beta, has_words = model.doc_topic_prior_.mean(), model.topic_word_prior_, np.diff(bags.indptr) > 0
+    return Fit(
+        seconds, model.components_.T - beta, alpha, beta, lambda: model.transform(bags)[has_words].argmax(1)
+    )
 
 
-def tomotopy_run(tokens: csr_matrix, topics: int, sweeps: int, threads: int) -> tuple[float, Any]:
+def tomotopy_run(tokens: csr_matrix, topics: int, sweeps: int, threads: int, seed: int = 1) -> Fit:
     import tomotopy
 
-    model = tomotopy.LDAModel(k=topics, seed=1)
+    def top_topics() -> np.ndarray:
+        return np.array([document.get_topic_dist().argmax() for document in model.docs])
+
+    model = tomotopy.LDAModel(k=topics, seed=seed)
     add_documents(model, tokens)
     seconds = seconds_of(lambda: model.train(sweeps, workers=threads))
-    return seconds, (tomotopy_counts(model, tokens.shape[1]), np.mean(model.alpha), model.eta)
+    return Fit(seconds, tomotopy_counts(model, tokens.shape[1]), np.mean(model.alpha), model.eta, top_topics)
 
 
-def topica_run(tokens: csr_matrix, topics: int, sweeps: int, threads: int) -> tuple[float, Any]:
+def topica_run(tokens: csr_matrix, topics: int, sweeps: int, threads: int, seed: int = 13) -> Fit:
     """By default it would learn no priors in its first 200 sweeps, and make 125 more to average them."""
     import topica
 
     corpus = topica.Corpus.from_documents(list(spelled(tokens)))
-    model = topica.LDA(topics, optimize_interval=10, burn_in=0, num_threads=threads)
+    model = topica.LDA(topics, optimize_interval=10, burn_in=0, num_threads=threads, seed=seed)
     only_sweeps = {"num_samples": 1, "sample_interval": 0, "keep_theta_draws": False, "check_every": 0}
     seconds = seconds_of(lambda: model.fit(corpus, iters=sweeps, progress=False, **only_sweeps))
     # It gives only smoothed probabilities, from which the counts follow.
@@ -64,7 +106,7 @@ def topica_run(tokens: csr_matrix, topics: int, sweeps: int, threads: int) -> tu
     totals = (model.doc_topic * (np.array(model.doc_lengths)[:, None] + alpha.sum()) - alpha).sum(axis=0)
     counts = np.zeros((tokens.shape[1], topics))
     counts[words] = model.topic_word.T * (totals + len(words) * model.beta) - model.beta
-    return seconds, (counts, alpha.mean(), model.beta)
+    return Fit(seconds, counts, alpha.mean(), model.beta, lambda: model.doc_topic.argmax(1))
 
 
 TOOLS = {"gibbsflow": gibbsflow_run, "tomotopy": tomotopy_run, "topica": topica_run}
@@ -90,20 +132,13 @@ def main(
     logging.getLogger("gibbsflow").setLevel(logging.WARNING)
     record, rows = Record(output), []
     for name in corpora or CORPORA:
-        with tempfile.TemporaryDirectory() as folder:
-            corpus = gf.prepare(
-                SHARED / "data" / CORPORA[name], Path(folder, "corpus"), text_column="text", test_fraction=0.1
-            )
-            tokens, held_out = tokens_of(corpus), tokens_of(gf.Corpus(Path(folder, "corpus/test")))
-        test = yardstick().Corpus(held_out.indptr.astype(np.int64), held_out.indices, tokens.shape[1])
+        tokens, test, _ = split_corpus(SHARED / "data" / CORPORA[name])
         gibbsflow_run(tokens[:500], topics, 30, max(threads))
         for tool in tools:
             speeds, scores = [], []
             for each in threads:
-                seconds, (counts, alpha, beta) = TOOLS[tool](tokens, topics, sweeps, each)
-                counts = np.ascontiguousarray(np.rint(counts), np.int32)
-                score = yardstick().held_out_perplexity(test, counts, float(alpha), float(beta))
-                speed = tokens.nnz * sweeps / seconds
+                fit = TOOLS[tool](tokens, topics, sweeps, each)
+                speed, score = tokens.nnz * sweeps / fit.seconds, fit.perplexity(test)
                 record.add(
                     tool, corpus=name, topics=topics, threads=each, tokens_per_second=speed, perplexity=score
                 )
