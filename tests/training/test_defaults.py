@@ -85,6 +85,7 @@ def test_a_run_ends_by_naming_its_flagged_topics(client, tmp_path, caplog):
         gf.run(texts, tmp_path, client=client, **settings)
         for part in "mpty topics: ", "Duplicate topics: ", "--merge", "Junk topics: ", "--drop":
             assert part in caplog.text
+        assert "Only 2 of the 12 topics are distinct, so --topics 2 would do." in caplog.text
         caplog.clear()
         gf.run(texts, tmp_path, client=client, **settings)
         gf.train(tmp_path / "corpus", tmp_path / "model", client=client, topics=12, iterations=150)

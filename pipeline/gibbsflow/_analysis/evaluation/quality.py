@@ -14,6 +14,7 @@ from gibbsflow._analysis.ranking import best_of_rows, row_means, row_numbers, un
 from gibbsflow._logs import logger
 from gibbsflow._preparing.text.languages import names, stop_words_of
 from gibbsflow._preparing.text.sample import word_hashes
+from gibbsflow._store.manifests import StoredLabels
 from gibbsflow._store.model import StoredModel
 from gibbsflow._training.seed_words import lost_seeds
 
@@ -59,6 +60,13 @@ def topic_quality(model: StoredModel) -> pa.Table:
     )
 
 
+def topics_that_would_do(model: StoredModel, rows: list[dict[str, Any]]) -> int:
+    """How many topics are neither dead nor duplicates, by `topic_quality`'s rows. A label needs its own."""
+    source = model.manifest.source
+    labelled = source.topics.values() if isinstance(source, StoredLabels) else ()
+    return len({*labelled, *(row["topic"] for row in rows if {"dead", "duplicate"}.isdisjoint(row["flags"]))})
+
+
 def log_flagged_topics(model: StoredModel, earlier: StoredModel | None) -> None:
     """Name the flagged topics and their remedies, unless the `earlier` model was the same."""
     if earlier and earlier.unnamed_fingerprint == model.unnamed_fingerprint:
@@ -68,13 +76,17 @@ def log_flagged_topics(model: StoredModel, earlier: StoredModel | None) -> None:
         [row for row in rows if flag in row["flags"]] for flag in ("dead", "duplicate", "junk", "repeated")
     )
     if dead:
-        logger.info("Empty or nearly empty topics: %s. Fewer --topics would do.", _listed(dead, "{topic}"))
+        logger.info("Empty or nearly empty topics: %s.", _listed(dead, "{topic}"))
     if duplicate:
         logger.info(
-            "Duplicate topics: %s. Give fewer --topics, or merge them, as in `%s --merge %s`.",
+            "Duplicate topics: %s. You can merge them, as in `%s --merge %s`.",
             _listed(duplicate, "{topic} (like {duplicate_of})"),
             edit,
             "{duplicate_of},{topic}".format(**duplicate[0]),
+        )
+    if (enough := topics_that_would_do(model, rows)) < len(rows):
+        logger.info(
+            "Only %d of the %d topics are distinct, so --topics %d would do.", enough, len(rows), enough
         )
     if junk:
         remedy = next((f", or prepare the text with {row['remedy']}" for row in junk if row["remedy"]), "")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gibbsflow._analysis import relations
-from gibbsflow._analysis.evaluation.quality import topic_quality
+from gibbsflow._analysis.evaluation.quality import topic_quality, topics_that_would_do
 from gibbsflow._analysis.labels.choice import choose_labels
 from gibbsflow._analysis.labels.spellings import FILE as SPELLINGS
 from gibbsflow._analysis.ranking import relevance_scores
@@ -33,7 +33,8 @@ def describe_topics(model: StoredModel) -> dict[str, Any]:
     columns = model.topics.select(["topic", "share", "alpha", "name", "description", "moved"])
     topics = columns.rename_columns({"topic": "number"}).to_pylist()
     stability = model.manifest.stability
-    quality = topic_quality(model).drop_columns("topic").to_pylist()
+    judged = topic_quality(model)
+    quality = judged.drop_columns("topic").to_pylist()
     for topic, words, judgement, near in zip(
         topics, data["topics"], quality, relations.nearest(rows), strict=True
     ):
@@ -48,7 +49,8 @@ def describe_topics(model: StoredModel) -> dict[str, Any]:
     mapped = np.sort(np.argsort(-sizes, kind="stable")[: min(relations.MOST_MAPPED, np.count_nonzero(sizes))])
     for row, place, family in zip(mapped, *relations.topic_map(rows[mapped]), strict=True):
         topics[row] |= {"place": place.round(4).tolist(), "family": int(family)}
-    return data | {"topics": topics, "wordsShown": WORDS_SHOWN}
+    distinct = topics_that_would_do(model, judged.to_pylist())
+    return data | {"topics": topics, "wordsShown": WORDS_SHOWN, "distinct": distinct}
 
 
 def topic_words(model: StoredModel, searchable: int) -> dict[str, Any]:

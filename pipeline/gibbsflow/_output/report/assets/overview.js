@@ -164,10 +164,17 @@ function overview() {
         share_after: topic.change?.after,
       })),
   }));
+  const enough =
+    data.distinct < topics.length &&
+    note(
+      `Only ${count(data.distinct)} of the ${count(topics.length)} topics are distinct, so `,
+      h("code", `--topics ${data.distinct}`),
+      " would do. The others are flagged as duplicate or dead.",
+    );
   return h(
     "div.overview",
     growth && growthCard(),
-    h("section.card.list", h("div.toolbar", input, toggle, status), table, more, save),
+    h("section.card.list", h("div.toolbar", input, toggle, status), enough, table, more, save),
     map.element,
   );
 }
