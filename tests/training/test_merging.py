@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 import gibbsflow as gf
 from gibbsflow._jobs.checkpoint import CheckpointFolder
+from gibbsflow._output.methods import methods_paragraph
 from gibbsflow._settings.training import Training
 from gibbsflow._training import capacity, merging
 from gibbsflow._training.merging import START_FACTOR, MergeSchedule, choose_pairs, new_numbers
@@ -133,7 +134,7 @@ def test_a_continued_run_equals_a_longer_one(early_merging, train, same):
     train(output="model", iterations=9)
     continued = train(output="model", iterations=13)
     same(continued, train(iterations=13))
-    assert "It started with 10 topics" in gf.methods(continued)
+    assert "It started with 10 topics" in methods_paragraph(continued._stored)
 
 
 def test_a_short_run_is_plain_and_stays_so(early_merging, train, same, caplog):

@@ -47,7 +47,7 @@ def test_held_out_documents_are_scored_and_not_trained_on(train, corpus):
 
 
 def test_stopping_early(train, same):
-    settings = {"held_out": 0.2, "stop_early": True, "iterations": 1000}
+    settings = {"held_out": 0.2, "stop_early": True, "iterations": 1000, "no_merge": True}
     stopped = train(output="early", **settings)
     assert 40 <= len(stopped.history) < 300
     same(stopped, train(held_out=0.2, iterations=len(stopped.history)))

@@ -38,7 +38,7 @@ def test_the_files_agree_with_each_other(train, corpus):
     best = model.vocabulary["word"].take(counts.argmax(0)).to_pylist()
     assert [words[0] for words in model.topics["words"].to_pylist()] == best
     assert model.history.column_names == [
-        "iteration", "seconds", "tokens_per_second", "log_likelihood", "held_out_perplexity",
+        "iteration", "seconds", "tokens_per_second", "log_likelihood", "held_out_perplexity", "topics",
     ]  # fmt: skip
     assert sorted(path.name for path in model.path.parent.iterdir()) == [model.path.name]
 

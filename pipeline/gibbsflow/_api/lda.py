@@ -83,7 +83,6 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """
 
     __module__ = "gibbsflow"  # A pickle then names it as users do, wherever this file lies.
-    no_merge = True  # For the pickles of releases that did not merge.
 
     def __init__(
         self,
