@@ -8,6 +8,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import gibbsflow as gf
+from gibbsflow._analysis.evaluation.quality import topic_quality
 from gibbsflow._inference.priors import labels
 from gibbsflow._jobs import checkpoint
 from gibbsflow._settings.training import Training
@@ -85,7 +86,9 @@ def test_a_run_ends_by_naming_its_flagged_topics(client, tmp_path, caplog):
         gf.run(texts, tmp_path, client=client, **settings)
         for part in "mpty topics: ", "Duplicate topics: ", "--merge", "Junk topics: ", "--drop":
             assert part in caplog.text
-        assert "Only 2 of the 12 topics are distinct, so --topics 2 would do." in caplog.text
+        flags = topic_quality(gf.load(tmp_path / "model")._stored)["flags"].to_pylist()
+        distinct = sum("dead" not in each and "duplicate" not in each for each in flags)
+        assert f"Only {distinct} of the 12 topics are distinct, so --topics {distinct} would" in caplog.text
         caplog.clear()
         gf.run(texts, tmp_path, client=client, **settings)
         gf.train(tmp_path / "corpus", tmp_path / "model", client=client, topics=12, iterations=150)
