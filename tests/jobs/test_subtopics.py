@@ -152,6 +152,7 @@ def test_training_that_is_cut_short_resumes_to_the_same_bits(run, tmp_path, monk
     assert not (tmp_path / "out" / "model.subtopics.checkpoint").exists()
 
 
+@pytest.mark.slow
 def test_the_names_of_sub_topics_last_until_they_are_discarded(run, tmp_path):
     number = kinds_of(run().document_topics)["bankred"]
     gf.edit(tmp_path / "out", name_subtopic={number: "Loans"})

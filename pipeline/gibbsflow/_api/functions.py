@@ -189,7 +189,7 @@ def edit(model: Model | Location, output: Location | None = None, **settings: An
 
 @entry_point(Naming)
 def name(model: Model | Location, llm: str | Callable[[str], str] | None = None, **settings: Any) -> Model:
-    """Ask a language model to name and describe each topic that has no name, and return the named model.
+    """Ask a language model to name and describe each unnamed topic and sub-topic, and return the model.
 
     `llm` is the base URL of an OpenAI-compatible API, whose key is read from `OPENAI_API_KEY`. It may also be
     a function from a prompt to a reply, which is JSON with `name` and `description`. A prompt holds one

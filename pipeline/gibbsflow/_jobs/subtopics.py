@@ -96,9 +96,8 @@ class SubtopicPlan:
         write_link(model.path, State.stored_in(folder, manifest).priors)
         manifest.write(model.path)
         first = night.first_part if (night := self._night(manifest)) else 0
-        if calls := [
-            (part, folder / "document_topics" / part.path.name) for part in self.corpus.parts[first:]
-        ]:
+        calls = [(part, folder / "document_topics" / part.path.name) for part in self.corpus.parts[first:]]
+        if calls:
             map_with_model(runtime, model, write_subtopic_weights, calls, [self.corpus.path])
         remove(scratch)
         return manifest
@@ -158,9 +157,8 @@ class SubtopicPlan:
         if runtime.machine.force:
             discard(path, "checkpoint")
         checkpoints = CheckpointFolder(runtime, path, identity, job.config.iterations)
-        return sample(
-            runtime, job, checkpoints, Destination(folder, [], [None] * job.config.topics)
-        ).state.priors
+        destination = Destination(folder, [], [None] * job.config.topics)
+        return sample(runtime, job, checkpoints, destination).state.priors
 
     def _children(self, tokens: np.ndarray) -> tuple[Children, Priors]:
         """For topics with so many tokens. One that a night has added gets its children after the others."""

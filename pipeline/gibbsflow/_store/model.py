@@ -119,6 +119,11 @@ class StoredModel:
     def mapping(self) -> TopicMapping:
         return TopicMapping(self.edits, self.size, self.manifest.subtopics)
 
+    @property
+    def whole(self) -> "StoredModel":
+        """The model itself, unless this is only a view of its sub-topics."""
+        return self
+
     def check_topic(self, topic: int) -> None:
         self.mapping.check(topic)
 

@@ -23,7 +23,7 @@ class SubtopicView(StoredModel):
 
     level = SUBTOPICS
 
-    whole: StoredModel
+    viewed: StoredModel
 
     @classmethod
     def of(cls, model: StoredModel, setting: str | None = None) -> Self:
@@ -39,7 +39,11 @@ class SubtopicView(StoredModel):
             "edits": children.edits.model_copy(update={"dropped": dropped}),
             **dict.fromkeys(["source", "stability", "subtopics"]),
         }
-        return cls(model.path, model.manifest.model_copy(update=own), model.staged, whole=model)
+        return cls(model.path, model.manifest.model_copy(update=own), model.staged, viewed=model)
+
+    @property
+    def whole(self) -> StoredModel:
+        return self.viewed
 
     @cached_property
     def topics(self) -> pa.Table:

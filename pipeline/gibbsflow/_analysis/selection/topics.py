@@ -17,7 +17,6 @@ from gibbsflow._logs import logger
 from gibbsflow._outages import reporting_outages
 from gibbsflow._settings.selection import UNIFORM, Selection
 from gibbsflow._store.model import StoredModel
-from gibbsflow._store.subtopic_view import SubtopicView
 
 _LAYOUT = (
     'Give uniform, a CSV file with the columns topic and share, or a JSON file such as {"3": 2, "5": 1}.'
@@ -26,7 +25,7 @@ _LAYOUT = (
 
 def wanted_topics(model: StoredModel, selection: Selection) -> tuple[Rule, np.ndarray]:
     """The rule that takes all their documents, and each topic's share: that in the mix, or else 1, or 0."""
-    whole = model.whole if isinstance(model, SubtopicView) else model
+    whole = model.whole
     wanted, excluded = (
         _numbers(whole, selection.topic, "topic"),
         _numbers(whole, selection.exclude, "exclude"),

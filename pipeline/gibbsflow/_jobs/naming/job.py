@@ -1,4 +1,4 @@
-"""Naming each topic that has no name, and publishing all the names at once."""
+"""Naming each topic that has no name, and publishing those names at once. Then the same for sub-topics."""
 
 from collections.abc import Collection
 
@@ -43,15 +43,11 @@ def _levels(model: StoredModel) -> list[StoredModel]:
     return [model, SubtopicView.of(model)] if model.manifest.subtopics else [model]
 
 
-def _whole(level: StoredModel) -> StoredModel:
-    return level.whole if isinstance(level, SubtopicView) else level
-
-
 def _name_level(runtime: Runtime, model: StoredModel, ask: Ask, naming: Naming) -> None:
     unfinished = UnfinishedNames(model)
     earlier = _still_wanted(model, unfinished)
     taken = _folded(
-        [*_whole(model).names, *_whole(model).subtopic_names, *(each.name for each in earlier.values())]
+        [*model.whole.names, *model.whole.subtopic_names, *(each.name for each in earlier.values())]
     )
     prompts = _prompts(model, _unnamed(model) - earlier.keys(), naming.no_excerpts)
     try:
@@ -88,7 +84,7 @@ def _prompts(model: StoredModel, topics: Collection[int], no_excerpts: bool) -> 
     logger.info(
         "%ss to ask about: %d. The prompts hold %s.", model.level.noun.capitalize(), len(topics), sent
     )
-    parents = dict(enumerate(_whole(model).names))
+    parents = dict(enumerate(model.whole.names))
     return {
         row["topic"]: Prompt.of(
             row["words"], excerpts.get(row["topic"], []), row["label"], parents.get(row.get("parent"))
@@ -101,7 +97,7 @@ def _prompts(model: StoredModel, topics: Collection[int], no_excerpts: bool) -> 
 def _publish(runtime: Runtime, model: StoredModel, unfinished: UnfinishedNames) -> None:
     """Every row holds its top topic's name, so this rewrites all the rows."""
     if found := _still_wanted(model, unfinished):
-        whole = _whole(model)
+        whole = model.whole
         edits, children = whole.edits, whole.manifest.subtopics
         if children and model is not whole:
             children = children.with_edits(children.edits.with_generated(found))

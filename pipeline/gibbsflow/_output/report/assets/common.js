@@ -57,7 +57,8 @@ const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{s
 // Keeps right-to-left text from reordering its neighbours.
 const isolate = (text) => (RIGHT_TO_LEFT.test(text) ? `\u2068${text}\u2069` : text);
 const nounOf = (topic) => (topic.parent ? "sub-topic" : "topic");
-const topicTitle = (topic) => `${topic.parent ? "Sub-topic" : "Topic"} ${topic.number}: ${isolate(topic.label)}`;
+const topicTitle = (topic) =>
+  `${topic.parent ? "Sub-topic" : "Topic"} ${topic.number}: ${isolate(topic.label)}`;
 const topicName = (topic) => `${topic.number}: ${topic.label}`;
 const slug = (topic) => `${topic.parent ? "sub" : ""}topic-${topic.number}`;
 const address = (topic) => `#${slug(topic)}`;

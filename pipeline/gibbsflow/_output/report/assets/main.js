@@ -25,7 +25,9 @@ fill(
 );
 
 /** The same address draws the same controls, so a control is known again by its place among them. */
-const controls = () => [...main.querySelectorAll(":is(a, button, input, select, .children summary, .scrolling):not(.chart *)")];
+const controls = () => [
+  ...main.querySelectorAll(":is(a, button, input, select, .children summary, .scrolling):not(.chart *)"),
+];
 
 function currentPlace() {
   const table = main.querySelector(".scrolling");

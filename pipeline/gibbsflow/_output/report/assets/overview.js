@@ -63,7 +63,10 @@ function overview() {
   const columns = [
     {
       ...COLUMNS.topic,
-      cell: (topic) => [topicCell(topic, found?.get(topic)), topic.children.length > 0 && childrenList(topic, found)],
+      cell: (topic) => [
+        topicCell(topic, found?.get(topic)),
+        topic.children.length > 0 && childrenList(topic, found),
+      ],
     },
     COLUMNS.share,
     COLUMNS.documents,

@@ -74,7 +74,9 @@ function search(query) {
   const terms = termsOf(query);
   const matches = terms.map((term) => matchesOf(term, terms.length === 1));
   const counted = matches.filter((each) => each.size);
-  const holders = [...topics, ...subtopics].filter((topic) => counted.length && counted.every((each) => each.has(topic)));
+  const holders = [...topics, ...subtopics].filter(
+    (topic) => counted.length && counted.every((each) => each.has(topic)),
+  );
   const score = (topic) => d3.min(counted, (each) => each.get(topic).score);
   const places = (topic) => counted.map((each) => each.get(topic).place).filter((place) => place >= 0);
   return {

@@ -45,6 +45,15 @@ function childrenCard(topic) {
 
 function siblingsCard(child) {
   const row = (each) =>
-    h("li", { "aria-current": each === child ? "page" : null }, topicLink(each), h("span.value", percent(each.share)));
-  return card(`Sub-topics of topic ${child.parent.number}`, null, h("ol.links.siblings", child.parent.children.map(row)));
+    h(
+      "li",
+      { "aria-current": each === child ? "page" : null },
+      topicLink(each),
+      h("span.value", percent(each.share)),
+    );
+  return card(
+    `Sub-topics of topic ${child.parent.number}`,
+    null,
+    h("ol.links.siblings", child.parent.children.map(row)),
+  );
 }

@@ -83,7 +83,12 @@ function documentsCard(topic) {
     );
     return h(
       "li",
-      h("div.source", h("bdi.id", id), details, h("span.value", `${d3.format(".0%")(weight)} this ${nounOf(topic)}`)),
+      h(
+        "div.source",
+        h("bdi.id", id),
+        details,
+        h("span.value", `${d3.format(".0%")(weight)} this ${nounOf(topic)}`),
+      ),
       text && h("blockquote", { dir }, marked(text, marks)),
     );
   };
