@@ -13,10 +13,12 @@ from gibbsflow_kernels.layout import (
     Chunk,
     Counts,
     Link,
+    Mixtures,
     OffloadedChunk,
     Rows,
     Samples,
     SparseCounts,
+    Topics,
     offsets,
 )
 
@@ -126,6 +128,21 @@ class Device(Protocol):
         self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int, samples: list[Array]
     ) -> None:
         """Sweep tokens that the rows do not count. The last sweeps fill each chunk's (kept, tokens)."""
+
+    def mixtures(
+        self,
+        chunks: Sequence[Chunk],
+        places: Sequence[np.ndarray],
+        hidden: Sequence[Chunk] | None,
+        topics: Topics,
+        out: Mixtures,
+    ) -> None:
+        """Write each chunk's documents to their `places` in `out`, which starts as zeros.
+
+        A document gets its topics' expected counts, the largest first. A topic needs over half a token, or
+        over a twentieth of the largest count. The likelihood is that of each token given the others, or
+        that of the same document's tokens in `hidden`.
+        """
 
     def count_topics(self, samples: Sequence[Samples], rows: int, size: int) -> SparseCounts:
         """Each document's topic counts, the commonest first, as `rows` sparse rows on the host.

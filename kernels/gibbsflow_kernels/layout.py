@@ -111,6 +111,21 @@ class Rows(NamedTuple):
     same_alpha: np.float32  # alpha if all topics share one, else 0
 
 
+class Topics(NamedTuple):
+    """What a mixture is worked out from."""
+
+    counts: Counts
+    totals: Array  # int64 (K,): n_k
+    rows: Rows
+
+
+class Mixtures(NamedTuple):
+    """Where documents' mixtures are written."""
+
+    counts: Counts  # a row for each document, as long as its start leaves room for. Its counts are float32.
+    log_likelihoods: Array  # int64, in units of 2^-24
+
+
 def head_size(topics: int) -> int:
     """Words in a head, header included. Longer heads cost reads and save trials."""
     return 16 if topics <= 256 else 32 if topics <= 2048 else 64

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from gibbsflow_kernels.gpu.launch import OPTIONS, source
+from gibbsflow_kernels.gpu.launch import OPTIONS, SOURCES, source
 from gibbsflow_kernels.gpu.shape import launch_shape, most_topics
 from gibbsflow_kernels.layout import MAX_TOPICS, WIDTHS
 
@@ -41,9 +41,7 @@ def compiler_log(nvrtc, file, names, architecture):
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-@pytest.mark.parametrize(
-    "file", ["counts.cu", "documents.cu", "links.cu", "lists.cu", "merges.cu", "rows.cu", "sample.cu"]
-)
+@pytest.mark.parametrize("file", sorted(path.name for path in SOURCES.glob("*.cu")))
 def test_kernels_compile_without_warnings(nvrtc, file, architecture):
     shapes = [(20, 4), (1024, 32), (10_000, 1024)] if file == "sample.cu" else []
     names = [launch_shape(size, width, size == 20, H100).name for size, width in shapes]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gibbsflow_kernels.backends import open_device
 from gibbsflow_kernels.cpu.sparse_counts import sum_sparse_counts
-from gibbsflow_kernels.inference import EVERY_WORD, Completion, MixtureSampler, inference_batch, mean_log
+from gibbsflow_kernels.inference import EVERY_WORD, Completion, inference_batch, mean_log, mixtures
 from gibbsflow_kernels.layout import Samples, SparseCounts
 from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import Table
@@ -59,9 +59,8 @@ def outcome(device, size, uneven, lengths, offloaded=False):
     score = Completion(device, *few, np.arange(5)).score(frozen)
     return [
         chain.batch.topics(),
-        *MixtureSampler(frozen).mixtures(inference_batch(frozen.device, *few)),
-        score[1:],
-        score[:1] // 2**14,
+        *mixtures(frozen, inference_batch(device, *few))[0],
+        score,
     ]
 
 

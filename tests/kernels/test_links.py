@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import digamma
 
-from gibbsflow_kernels.inference import Completion, MixtureSampler, inference_batch
+from gibbsflow_kernels.inference import Completion, inference_batch, mixtures
 from gibbsflow_kernels.layout import LABELS, REGRESSION, SOFTMAX, SUM_UNITS
 from gibbsflow_kernels.priors import Priors
-from sampling import Chain, dense, linked, own_alpha, zipf_words
+from sampling import Chain, linked, own_alpha, zipf_words
 
 KINDS = [REGRESSION, SOFTMAX, LABELS]
 LENGTHS = np.array([*range(70), *[3] * 200, 130, 300, 700, 5000, 17000])
@@ -65,13 +65,13 @@ def test_a_regressions_gradient_is_that_of_the_dirichlet_multinomial(device):
     np.testing.assert_allclose(sums[:, :-1].transpose(2, 0, 1), np.tril(curvature), rtol=1e-3, atol=0.05)
 
 
-def test_documents_without_labels_are_sampled_and_scored_as_under_a_common_alpha(device):
+def test_documents_without_labels_are_scored_as_under_a_common_alpha(device):
     plain = Priors(np.full(8, 0.125), 0.01)
     table = Chain(device, LENGTHS, WORDS, 200, plain).table
     completion = Completion(device, LENGTHS, WORDS, np.arange(len(LENGTHS)))
     expected = completion.score(table)
     table.build(Priors(plain.alpha, plain.beta, LABELS, np.zeros((1, 8))))
-    np.testing.assert_allclose(completion.score(table), expected, 1e-3)  # The chains start from other draws.
+    assert np.array_equal(completion.score(table), expected)
 
 
 @pytest.mark.gpu
@@ -82,16 +82,10 @@ def test_both_devices_give_the_same_bits(cpu, gpu, kind, size):
         chain, features = swept(device, kind, size)
         yield chain.batch.topics()
         yield device.get(device.alphas(device.put(features), chain.table.rows.link))
-        yield dense(
-            MixtureSampler(chain.table).mixtures(
-                inference_batch(chain.table.device, LENGTHS, WORDS, features)
-            ),
-            size,
-        )
+        yield from mixtures(chain.table, inference_batch(device, LENGTHS, WORDS, features))[0]
         if kind == REGRESSION:
             yield regression_sums(chain)
-        score = Completion(device, LENGTHS, WORDS, np.arange(len(LENGTHS)), features).score(chain.table)
-        yield np.round(score / [1 << 24, 1], 1)
+        yield Completion(device, LENGTHS, WORDS, np.arange(len(LENGTHS)), features).score(chain.table)
 
     for ours, theirs in zip(results(cpu), results(gpu), strict=True):
         assert np.array_equal(ours, theirs)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import gibbsflow as gf
+from sampling import zipf_words
 
 THEMES, WORDS_EACH, COMMON_WORDS = 6, 15, 10
 SHAPES = {"short": (600, 8), "long": (200, 100)}
@@ -73,6 +74,28 @@ def test_with_too_few_topics_and_too_many(planted_corpus, train, prior, shape, p
 @pytest.mark.parametrize("topics", [20, pytest.param(200, marks=pytest.mark.slow)])
 def test_tickets_of_which_many_are_alike(shared, client, tmp_path, topics):
     model = gf.run(shared / "data" / "tickets.csv.gz", tmp_path, topics=topics, client=client, workers=1)
+    check(model, model.mixtures.toarray())
+
+
+def repeated_texts(name):
+    rng, words = np.random.default_rng(0), np.char.add("w", np.arange(200).astype(str))
+    if name == "five texts":
+        return rng.choice(words, (5, 12)).tolist() * 400
+    return words[zipf_words([2000], 30), None].tolist()
+
+
+@pytest.mark.parametrize("name", ["five texts", "one-word answers"])
+@pytest.mark.parametrize("topics", [20, pytest.param(50, marks=pytest.mark.slow)])
+def test_texts_that_are_repeated_hundreds_of_times(prepare, train, name, topics):
+    model = train(prepare(pa.table({"text": repeated_texts(name)})), topics=topics, iterations=300)
+    check(model, model.mixtures.toarray())
+
+
+@pytest.mark.parametrize("topics", [20, pytest.param(50, marks=pytest.mark.slow)])
+def test_contracts_from_a_few_templates(shared, client, tmp_path, topics):
+    model = gf.run(
+        shared / "data" / "faults" / "contracts.csv", tmp_path, topics=topics, client=client, workers=1
+    )
     check(model, model.mixtures.toarray())
 
 

@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 from gibbsflow_kernels.cpu.common import c_function, inline, intrinsic, kernel
 from gibbsflow_kernels.layout import Array
 
-ROW = 192  # int64s: the address of the code to run, and then the arguments
+ROW = 256  # int64s: the address of the code to run, and then the arguments
 _WORD = ir.IntType(64)
 
 shared: Any = register_jitable(error_model="numpy", no_cfunc_wrapper=True)

@@ -11,12 +11,13 @@ from gibbsflow_kernels.cpu import counts as counting
 from gibbsflow_kernels.cpu import documents as per_document
 from gibbsflow_kernels.cpu import links, merges
 from gibbsflow_kernels.cpu.lists import add_listed, list_cells
+from gibbsflow_kernels.cpu.mixtures import mixtures
 from gibbsflow_kernels.cpu.moves import Moves, add_moves, scatter_tokens
 from gibbsflow_kernels.cpu.pool import KernelTasks, ThreadPool
 from gibbsflow_kernels.cpu.rows import build_rows, scale_topics
 from gibbsflow_kernels.cpu.sample import sample
 from gibbsflow_kernels.device import fetched, pack
-from gibbsflow_kernels.inference import Completion, MixtureSampler, inference_batch
+from gibbsflow_kernels.inference import Completion
 from gibbsflow_kernels.layout import (
     COMMON,
     GAIN_UNITS,
@@ -26,10 +27,12 @@ from gibbsflow_kernels.layout import (
     Chunk,
     Counts,
     Link,
+    Mixtures,
     OffloadedChunk,
     Rows,
     Samples,
     SparseCounts,
+    Topics,
     offsets,
 )
 from gibbsflow_kernels.priors import Priors
@@ -39,6 +42,7 @@ _TASKS = 8  # for each thread, so that those that finish early can take some fro
 _SMALLEST_TASK, _LARGEST_TASK = 1 << 9, 1 << 14  # tokens
 _SMALLEST_BUCKET = 128  # words
 _BATCH = 32  # tasks for each thread at a time, which bounds the moves' memory and the wait for Ctrl-C
+_MIXTURE_SWEEPS = 4  # A mixture takes about as long as so many sweeps.
 _MOST_SUMS = 1 << 20  # over all buckets
 _NO_SAMPLES, _NO_MOVES = np.empty((0, 0), np.uint16), Moves.with_room(0, 0, 0)
 
@@ -113,20 +117,30 @@ class Cpu:
     def warm_up(self, size: int, kind: int = COMMON) -> None:
         one = np.ones(1, np.int64)
         batch, table = Batch(self, one, [np.zeros(1, np.int32)], one, one), LiveTable(self, one, 1)
-        self.randomise(batch.chunks[0], 1, np.uint64(0))
+        [chunk] = batch.chunks
+        self.randomise(chunk, 1, np.uint64(0))
         changes = table.new_changes()
-        self.add_tokens(batch.chunks[0], changes)
+        self.add_tokens(chunk, changes)
         table.add(table.drain(changes), changes)
         table.merge(changes)
         table.build(Priors(np.ones(1), 1.0))
         self.tally(table.counts, one)
-        self.tally_topics(one - 1, batch.chunks[0], one, np.zeros((2, 1), np.int64))
+        self.tally_topics(one - 1, chunk, one, np.zeros((2, 1), np.int64))
         gains = self.word_gains(table.counts, table.totals, 1.0)
-        self.add_document_gains(one - 1, batch.chunks[0], table.totals, np.ones(1), 1.0, gains)
-        self.renumber(batch.chunks[0].topics, np.zeros(1, np.uint16))
+        self.add_document_gains(one - 1, chunk, table.totals, np.ones(1), 1.0, gains)
+        self.renumber(chunk.topics, np.zeros(1, np.uint16))
         self.sample(batch.chunks, table.rows, np.uint64(0), changes)
         Completion(self, one, np.zeros(1, np.int32), one).score(table)
-        MixtureSampler(table).mixtures(inference_batch(self, one, np.zeros(1, np.int32)))
+        self.score(
+            one - 1,
+            chunk.starts,
+            chunk.topics[None],
+            chunk,
+            1,
+            table.counts,
+            table.rows,
+            np.zeros(2, np.int64),
+        )
 
     def put(self, array: np.ndarray) -> Array:
         return np.require(array, requirements=["C", "W"])  # Numba compiles anew for read-only arrays
@@ -249,6 +263,23 @@ class Cpu:
             return KernelTasks(sample, len(cuts) - 1, arguments)
 
         for batch in self._batches(chunks, sweeps):
+            self._run(*(job(number, cuts) for number, cuts in batch.items()))
+
+    def mixtures(
+        self,
+        chunks: Sequence[Chunk],
+        places: Sequence[np.ndarray],
+        hidden: Sequence[Chunk] | None,
+        topics: Topics,
+        out: Mixtures,
+    ) -> None:
+        def job(number: int, cuts: Array) -> KernelTasks:
+            scored = hidden[number] if hidden else chunks[number]._replace(starts=cuts[:0])
+            return KernelTasks(
+                mixtures, len(cuts) - 1, (cuts, chunks[number], places[number], scored, topics, out)
+            )
+
+        for batch in self._batches(chunks, _MIXTURE_SWEEPS):
             self._run(*(job(number, cuts) for number, cuts in batch.items()))
 
     def count_topics(self, samples: Sequence[Samples], rows: int, size: int) -> SparseCounts:

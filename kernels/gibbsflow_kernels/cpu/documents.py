@@ -50,7 +50,7 @@ def _count_samples(samples: Array, first: int, last: int, n_dk: Array, present: 
 
 
 @inline
-def _sort_falling(keys: Array, length: int) -> None:
+def sort_falling(keys: Array, length: int) -> None:
     """Shell sort: quick on a few dozen keys, tolerable on thousands, and quick to compile."""
     gap = length
     while gap > 1:
@@ -79,7 +79,7 @@ def count_topics(task: int, cuts: Array, samples: Samples, size: int, out: Count
             count, n_dk[topic] = n_dk[topic], 0
             keys[length] = count << 16 | (0xFFFF - topic)
             length += (2 * count >= len(samples.topics)) | (20 * count >= top)
-        _sort_falling(keys, length)
+        sort_falling(keys, length)
         out.lengths[row] = length
         for j in range(length):
             out.topics[out.starts[row] + j] = 0xFFFF - (keys[j] & 0xFFFF)

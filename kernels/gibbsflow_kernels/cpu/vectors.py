@@ -1,4 +1,4 @@
-"""The two vector steps of a draw, in LLVM's portable vector types, which Numba's own loops do not reach."""
+"""Steps of a draw and of a mixture in LLVM's portable vector types, which Numba's own loops do not reach."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from numba.core import cgutils, types
 from gibbsflow_kernels.cpu.common import intrinsic
 
 BLOCK = 16  # words of a head that are weighed at once
+WEIGHT_UNITS = 2.0**32
 _INT, _FLOAT = ir.IntType(32), ir.FloatType()
 
 
@@ -112,3 +113,59 @@ def search_bucket(_: Any, tails: Any, first: Any, mask: Any, topic: Any, above: 
 
     whole = types.int64
     return types.Tuple([whole, types.boolean])(tails, whole, whole, whole, whole), emit
+
+
+@intrinsic
+def weigh_topics(
+    _: Any, tails: Any, first: Any, at: Any, size: Any, shares: Any, own: Any, z: Any, weights: Any
+) -> Any:
+    """Weigh a block of topics, from `at`, by the tail of `size` slots that starts at `tails[first]`.
+
+    `weights[k]` gets shares[k] * entry / (z + own * entry). Returns their sum in whole WEIGHT_UNITS.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        slots, first, at, size, shared, own, z, out = arguments
+        floats, longs = ir.VectorType(_FLOAT, BLOCK), ir.VectorType(ir.IntType(64), BLOCK)
+        is_topic = builder.icmp_signed(
+            "<", _lanes(range(BLOCK)), _spread(builder, builder.sub(size, at), BLOCK)
+        )
+        tail = _as_vector(builder, _at(context, builder, tails, slots, builder.add(first, at)), _FLOAT, BLOCK)
+        entries = _call(
+            builder, "masked.load.v16f32.p0", floats, tail, _INT(4), is_topic, ir.Constant(floats, None)
+        )
+        share = builder.load(
+            _as_vector(builder, _at(context, builder, shares, shared, at), _FLOAT, BLOCK), align=4
+        )
+        below = _call(
+            builder, "fma.v16f32", floats, _spread(builder, own, BLOCK), entries, _spread(builder, z, BLOCK)
+        )
+        weight = builder.fdiv(builder.fmul(share, entries), below)
+        builder.store(
+            weight, _as_vector(builder, _at(context, builder, weights, out, at), _FLOAT, BLOCK), align=4
+        )
+        units = _call(
+            builder, "ceil.v16f32", floats, builder.fmul(weight, ir.Constant(floats, [WEIGHT_UNITS] * BLOCK))
+        )
+        return _call(builder, "vector.reduce.add.v16i64", longs.element, builder.fptosi(units, longs))
+
+    whole = types.int64
+    return whole(tails, whole, whole, whole, shares, types.float32, types.float32, weights), emit
+
+
+@intrinsic
+def add_shares(_: Any, weights: Any, at: Any, scale: Any, units: Any) -> Any:
+    """For a block of topics from `at`, add weights[k] * scale, rounded, to `units[k]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        weighed, at, scale, sums = arguments
+        weight = builder.load(
+            _as_vector(builder, _at(context, builder, weights, weighed, at), _FLOAT, BLOCK), align=4
+        )
+        half = ir.Constant(weight.type, [0.5] * BLOCK)
+        scaled = _call(builder, "fma.v16f32", weight.type, weight, _spread(builder, scale, BLOCK), half)
+        shares = builder.fptosi(scaled, ir.VectorType(_INT, BLOCK))
+        place = _as_vector(builder, _at(context, builder, units, sums, at), _INT, BLOCK)
+        builder.store(builder.add(builder.load(place, align=4), shares), place, align=4)
+
+    return types.void(weights, types.int64, types.float32, units), emit

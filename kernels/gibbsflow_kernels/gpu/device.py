@@ -14,24 +14,29 @@ from gibbsflow_kernels.layout import (
     COMMON,
     GAIN_UNITS,
     MOST_OWN_ALPHAS,
+    WARP,
     WIDTHS,
     Array,
     Changes,
     Chunk,
     Counts,
     Link,
+    Mixtures,
     Rows,
     Samples,
     SparseCounts,
+    Topics,
     offsets,
 )
 
 _THREADS = 256
+_MOST_SHARES = 4096  # With more topics, a mixture's shares would crowd other blocks out of shared memory.
 _ONE_OF_EACH_FILE = {
     "counts.cu": "add_cells",
     "lists.cu": "list_cells",
     "links.cu": "alphas",
     "merges.cu": "renumber",
+    "mixtures.cu": "mixtures",
     "rows.cu": "build_rows",
     "documents.cu": "score",
 }
@@ -195,6 +200,38 @@ class Gpu(Memory):
                 *(np.int32(documents), chunk, packed_rows, np.int32(size), key, sweeps[number]),
                 *(changes, np.int32(shape.together), np.int32(shape.quads), claimed[number:], room),
                 shared=shape.shared,
+            )
+
+        self._streams.launch_each(chunks, launch_one)
+
+    def mixtures(
+        self,
+        chunks: Sequence[Chunk],
+        places: Sequence[np.ndarray],
+        hidden: Sequence[Chunk] | None,
+        topics: Topics,
+        out: Mixtures,
+    ) -> None:
+        size, on_device = len(topics.totals), [self.put(each) for each in places]
+        shape, spills = (np.int32(size), np.int32(topics.rows.heads.shape[1])), size > _MOST_SHARES
+
+        def launch_one(number: int, chunk: Chunk) -> None:
+            # A warp has up to about 64 tokens, and 512 topics.
+            threads = WARP * min(max(chunk.width // 4, -(-size // 512)), 32)
+            blocks = min(len(chunk.numbers), self._processors * (2048 // threads))
+            blocks, room = _make_room(topics.rows.link, chunk.features, blocks, 1)
+            scratch = (
+                cp.empty(len(chunk.words), np.float32),
+                cp.empty((blocks, size, 2), np.float32),
+                cp.empty((blocks, size, 2), np.float32) if spills else None,
+            )
+            scored = hidden[number] if hidden else chunk._replace(starts=None)
+            launch(
+                kernel("mixtures.cu", "mixtures"),
+                blocks,
+                threads,
+                *(len(chunk.numbers), chunk, on_device[number], scored, topics, *shape, out, scratch, room),
+                shared=(4 if spills else 12) * size + 4,
             )
 
         self._streams.launch_each(chunks, launch_one)

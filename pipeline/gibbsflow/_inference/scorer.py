@@ -20,7 +20,7 @@ from gibbsflow._store.corpus import unpack_words
 from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.backends import open_device
 from gibbsflow_kernels.device import Device
-from gibbsflow_kernels.inference import MixtureSampler, inference_batch
+from gibbsflow_kernels.inference import SPARE_TOPICS, inference_batch, mixtures, with_alpha
 from gibbsflow_kernels.layout import SparseCounts, no_features, offsets
 from gibbsflow_kernels.table import Table
 
@@ -28,12 +28,15 @@ _PIECE_TOKENS = 1 << 24
 _PIECES_AHEAD = 3
 """So many are copied to the device while one is sampled, as copying takes the host longer."""
 BYTES_PER_TOKEN = 56
-"""Device memory that a token takes while its mixture is worked out, mostly for the kept samples."""
+"""Device memory that a token takes while its mixture is worked out, mostly as room for its result."""
+_TOKENS_FOR_A_DOCUMENT = 6 * SPARE_TOPICS // BYTES_PER_TOKEN
+"""However short a document is, its result may take the room of so many."""
 
 
 def cut_pieces(starts: np.ndarray) -> list[int]:
     """The documents at which pieces start, and where the last one ends."""
-    return [0, *np.flatnonzero(np.diff(starts[:-1] // _PIECE_TOKENS)) + 1, len(starts) - 1]
+    sizes = starts[:-1] + _TOKENS_FOR_A_DOCUMENT * np.arange(len(starts) - 1)
+    return [0, *np.flatnonzero(np.diff(sizes // _PIECE_TOKENS)) + 1, len(starts) - 1]
 
 
 def _in_threads(function: Callable[..., Any], pieces: Sequence[Any], more: Iterable[Any]) -> list[Any]:
@@ -67,7 +70,6 @@ class Scorer:
         has_spare_room: bool = True,
     ) -> None:
         self.table, self.prior, self._encoder = table, prior or DocumentPrior(), encoder
-        self._sampler = MixtureSampler(table)
         self._names = pa.array(names, pa.string()) if any(names) else None
         # One piece keeps the whole device busy, so sampling a second at once would only take more memory.
         self.device_lock = threading.Lock()
@@ -86,12 +88,11 @@ class Scorer:
         return self.prior.new_features(self._encoder.with_vectors(documents) if self._encoder else documents)
 
     def _mixtures(self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray) -> SparseCounts:
-        sampler = self._sampler
         with self._places:
             batch = inference_batch(self.table.device, lengths, words, features)
             with self.device_lock:
-                counts = sampler.mixtures(batch)
-                return sampler.with_alpha(counts, features) if self.prior.counts_in_mixtures else counts
+                counts = mixtures(self.table, batch)[0]
+                return with_alpha(self.table, counts, features) if self.prior.counts_in_mixtures else counts
 
     def weights(
         self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray | None = None

@@ -1,0 +1,201 @@
+// Documents' mixtures under fixed counts. cpu/mixtures.py defines the arithmetic, and docs/sampler.md derives it.
+// A block takes one document at a time. Each lane holds a token, and the warp weighs the cells of one after another.
+#include "common.cuh"
+#include "alpha.cuh"
+
+constexpr float WEIGHT_UNITS = 4294967296.0f, TOKEN_UNITS = 1048576.0f;
+constexpr float IF_EMPTY = 1.0f / 1125899906842624.0f;  // 2^-50
+constexpr int RUN = 2048;
+
+struct Topics {
+    Counts counts;
+    const i64* totals;
+    Rows rows;
+};
+
+struct Mixtures {
+    Counts counts;  // which are floats here
+    i64* log_likelihoods;
+};
+
+// Global memory to work in.
+struct Scratch {
+    float* likelihoods;  // of each of the chunk's tokens
+    float2* n_dk;        // K for each block. x: as this pass has found them, y: as it assumes them
+    float2* shares;      // K for each block, or null if they are in shared memory
+};
+
+struct Pass {
+    float2* shares;  // x: s_k, y: 1 / D_k
+    float others, own, smoothed;
+};
+
+// A word's cells, or its tail if that has a slot for each topic.
+struct Row {
+    i64 first;
+    int length;  // negative for a tail
+
+    __device__ Row from_lane(int lane) const { return {__shfl_sync(ALL, first, lane), __shfl_sync(ALL, length, lane)}; }
+};
+
+__device__ __forceinline__ i64 log_as_on_cpu(float x) {
+    const int power = (__float_as_int(x) - __float_as_int(0.70710678f)) >> 23;
+    const float rest = __int_as_float(__float_as_int(x) - power * (1 << 23)), t = (rest - 1.0f) / (rest + 1.0f);
+    const float series = fmaf(fmaf(t * t, 0.2f, (float)(1.0 / 3)), t * t, 1.0f);
+    return power * 11629080ll + (i64)(t * series * 33554432.0f);
+}
+
+// s_k b_k. An empty topic has next to none, unless the pass `scores` hidden words.
+__device__ __forceinline__ float smoothing(const Topics& topics, const float2* shares, int k, bool scores) {
+    const float floor = topics.rows.beta * shares[k].y;
+    return shares[k].x * (scores || __ldg(topics.totals + k) ? floor : floor * IF_EMPTY);
+}
+
+// The warp calls `take(topic, weight)` for each cell of one token, a cell in each lane.
+template <typename Take>
+__device__ __forceinline__ void for_each_cell(const Topics& topics, const Pass& pass, Row row, float z, Take take) {
+    if (row.length < 0) {
+        for (int k = lane_id(); k < -row.length; k += 32) {
+            const float entry = __uint_as_float(__ldg(topics.rows.tails + row.first + k));
+            // A division of zero would take the slow path.
+            if (entry) take(k, pass.shares[k].x * entry / fmaf(pass.own, entry, z));
+        }
+    } else {
+        for (int j = lane_id(); j < row.length; j += 32) {
+            const int topic = __ldg(topics.counts.topics + row.first + j);
+            const float2 share = pass.shares[topic];
+            const float entry = (float)__ldg(topics.counts.counts + row.first + j) * share.y;
+            take(topic, share.x * entry / fmaf(pass.own, entry, z));
+        }
+    }
+}
+
+// The block weighs `count` tokens. Their shares go to `units`, and the smoothing's to `units[K]`, unless it is null.
+// `likelihoods` are brought up to date, unless it is null. Returns this thread's part of their logarithms' sum.
+__device__ __forceinline__ i64 weigh_tokens(
+    const Topics& topics, int K, int head_size, const Pass& pass, const int* words, int count, float* likelihoods,
+    u32* units) {
+    i64 logarithms = 0;
+    for (int base = 0; base < count; base += blockDim.x) {
+        // The warps take turns, so that all have work in a short document.
+        const int i = base + lane_id() * (blockDim.x / 32) + threadIdx.x / 32;
+        const int tokens = __popc(__ballot_sync(ALL, i < count));
+        Row row = {0, 0};
+        float likelihood = 1.0f;
+        if (i < count) {
+            const u32* head = topics.rows.heads + (i64)words[i] * head_size;
+            if (1 << (head[0] & 15) >= K) row = {(i64)head[1] * SLOT_GROUP, -K};
+            else row = {topics.counts.starts[words[i]], topics.counts.lengths[words[i]]};
+            likelihood = pass.own ? likelihoods[i] : __uint_as_float(head[HEADER]) + *topics.rows.floor;
+        }
+        const float z = likelihood * pass.others, smoothed = pass.smoothed / z;
+
+        i64 weights = 0;
+        for (int lane = 0; lane < tokens; lane++) {
+            i64 part = 0;
+            const auto add = [&](int, float weight) { part += __float2ll_ru(weight * WEIGHT_UNITS); };
+            for_each_cell(topics, pass, row.from_lane(lane), __shfl_sync(ALL, z, lane), add);
+            part = warp_sum(part);
+            if (lane == lane_id()) weights = part;
+        }
+        const float whole = fmaf((float)weights, 1.0f / WEIGHT_UNITS, smoothed), scale = TOKEN_UNITS / whole;
+        if (i < count) logarithms += log_as_on_cpu(likelihood * whole);
+        if (!units) continue;
+
+        if (i < count) likelihoods[i] = likelihood * whole;
+        const u32 from_smoothing = warp_sum(i < count ? (u32)fmaf(smoothed, scale, 0.5f) : 0u);
+        if (lane_id() == 0) atomicAdd(units + K, from_smoothing);
+        for (int lane = 0; lane < tokens; lane++) {
+            const float its_scale = __shfl_sync(ALL, scale, lane);
+            const auto add = [&](int topic, float weight) {
+                if (const u32 share = (u32)fmaf(weight, its_scale, 0.5f)) atomicAdd(units + topic, share);
+            };
+            for_each_cell(topics, pass, row.from_lane(lane), __shfl_sync(ALL, z, lane), add);
+        }
+    }
+    return logarithms;
+}
+
+// The block lists a document's topics in a row of `out`. `keys` is room for K, and `found` starts at 0.
+__device__ __forceinline__ void list_topics(const float2* n_dk, int K, u64* keys, int* found, Counts out, i64 row) {
+    u32 top = 0;
+    for (int k = lane_id(); k < K; k += 32) top = max(top, __float_as_uint(n_dk[k].x));
+    const float least = fminf(0.5f, __uint_as_float(warp_max(top)) * 0.05f);
+    for (int k = threadIdx.x; k < K; k += blockDim.x)
+        if (n_dk[k].x > least) keys[atomicAdd(found, 1)] = (u64)__float_as_uint(n_dk[k].x) << 16 | (0xffff - k);
+    __syncthreads();  // all are listed
+    const i64 first = out.starts[row];
+    const int listed = *found, length = min(listed, (int)(out.starts[row + 1] - first));
+    if (threadIdx.x == 0) out.lengths[row] = length;
+    for (int i = threadIdx.x; i < listed; i += blockDim.x) {
+        int rank = 0;
+        for (int j = 0; j < listed; j++) rank += keys[j] > keys[i];
+        if (rank < length) out.topics[first + rank] = 0xffff - (keys[i] & 0xffff), out.counts[first + rank] = keys[i] >> 16;
+    }
+}
+
+// Shared memory holds K shares (unless `scratch` does), and then K + 1 units. `hidden.starts` may be null.
+// Only one thread writes a topic's n_dk and share, and it is always the same.
+extern "C" __global__ void __launch_bounds__(1024, 1) mixtures(
+    i64 documents, Chunk chunk, const i64* places, Chunk hidden, Topics topics, int K, int head_size, Mixtures out,
+    Scratch scratch, Room room) {
+    __shared__ int found;
+    float2* n_dk = scratch.n_dk + (i64)blockIdx.x * K;
+    float2* shares = scratch.shares ? scratch.shares + (i64)blockIdx.x * K : (float2*)shared_memory;
+    u32* units = (u32*)shared_memory + (scratch.shares ? 0 : 2 * K);
+    for (int k = threadIdx.x; k <= K; k += blockDim.x) units[k] = 0;
+    u32 earlier_smoothing = 0;  // units[K] is never cleared, and wraps round.
+
+    for (i64 d = blockIdx.x; d < documents; d += gridDim.x) {
+        const i64 first = chunk.starts[d];
+        const int length = chunk.starts[d + 1] - first, passes = 32 - __clz(length);
+        const float* alpha = topics.rows.link.alpha;
+        float alpha_sum = topics.rows.alpha_sum;
+        if (topics.rows.link.kind != COMMON) {
+            const OwnAlpha own = block_alpha(topics.rows.link, chunk.features, d, K, room);
+            alpha = own.alpha, alpha_sum = own.sum();
+        }
+        __syncthreads();  // the last document's topics are listed
+        if (threadIdx.x == 0) found = 0;
+
+        i64 logarithms = 0;
+        for (int number = 0; number < passes + (hidden.starts != 0); number++) {
+            const bool scores = number == passes;
+            for (int k = threadIdx.x; k < K; k += blockDim.x) {
+                float assumed = number ? n_dk[k].x : 0.0f;
+                if (number > 1 && !scores) assumed = fmaxf(assumed + assumed - n_dk[k].y, assumed / 4.0f);
+                if (!scores) n_dk[k] = make_float2(0.0f, assumed);
+                shares[k] = make_float2(assumed + alpha[k], topics.rows.scales[k].x);
+            }
+            __syncthreads();  // set, then read
+            float column = 0.0f;
+            for (int k = lane_id(); k < K; k += 32) column += smoothing(topics, shares, k, scores);
+            const float others = (float)(scores ? length : number ? length - 1 : 0) + alpha_sum;
+            const Pass pass = {shares, others, number && !scores ? 1.0f : 0.0f, warp_sum(column)};
+
+            if (scores) {
+                const int count = hidden.starts[d + 1] - hidden.starts[d];
+                logarithms = weigh_tokens(topics, K, head_size, pass, hidden.words + hidden.starts[d], count, 0, 0);
+                __syncthreads();  // the shares are finished with
+                break;
+            }
+            logarithms = 0;
+            for (i64 at = first; at < first + length; at += RUN) {
+                const int count = min((int)(first + length - at), RUN);
+                logarithms += weigh_tokens(topics, K, head_size, pass, chunk.words + at, count, scratch.likelihoods + at, units);
+                __syncthreads();  // all of the run's shares have arrived
+                const u32 from_smoothing = units[K] - earlier_smoothing;
+                earlier_smoothing += from_smoothing;
+                for (int k = threadIdx.x; k < K; k += blockDim.x) {
+                    const float part = smoothing(topics, shares, k, false) / pass.smoothed;
+                    n_dk[k].x = fmaf(fmaf(part, (float)from_smoothing, (float)units[k]), 1.0f / TOKEN_UNITS, n_dk[k].x);
+                    units[k] = 0;
+                }
+                __syncthreads();  // and have been taken
+            }
+        }
+        logarithms = warp_sum(logarithms);
+        if (lane_id() == 0) atomicAdd((u64*)out.log_likelihoods + places[d], (u64)logarithms);
+        list_topics(n_dk, K, (u64*)shares, &found, out.counts, places[d]);
+    }
+}
