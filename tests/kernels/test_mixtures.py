@@ -11,7 +11,7 @@ from gibbsflow_kernels.inference import SPARE_TOPICS, Completion, inference_batc
 from gibbsflow_kernels.layout import COMMON, LABELS, REGRESSION, SOFTMAX, SparseCounts, offsets, uniform
 from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import Table
-from sampling import dense, linked, own_alpha, zipf_words
+from sampling import Chain, dense, linked, own_alpha, zipf_words
 
 VOCABULARY = 300
 LENGTHS = np.array([1, 0, 2, 3, 4, 7, 8, 31, 32, 33, 100, 257, 2049, 4500])
@@ -119,6 +119,17 @@ def test_a_mixture_depends_on_neither_the_batch_nor_the_order_of_a_short_text(de
         alone, [logarithm] = infer(table, [len(words)], words[::-1] if len(words) <= 2048 else words)
         assert np.array_equal(dense(alone, 70)[0], dense(together, 70)[row])
         assert logarithm == log_likelihoods[row]
+
+
+def test_the_table_of_training_gives_the_same_bits_as_a_stored_one(device):
+    """Its cells are in another order, and its tails have other sizes."""
+    chain = Chain(device, LENGTHS, WORDS, VOCABULARY, priors_of(COMMON, 40)[0])
+    chain.sweep()
+    stored = table_of(device, dense(chain.table.sparse_counts(), 40), chain.priors)
+    for ours, theirs in zip(
+        infer(chain.table, LENGTHS, WORDS)[0], infer(stored, LENGTHS, WORDS)[0], strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def test_a_topic_without_alpha_gets_nothing_and_an_empty_one_only_what_no_other_can_take(device):

@@ -36,6 +36,7 @@ class Scratch(NamedTuple):
     # A run's shares, in _TOKEN_UNITS. A vector's load would have to wait for single stores to its places.
     from_vectors: Array
     from_cells: Array
+    mask: int  # the bits of an entry that hold its topic
 
 
 class Pass(NamedTuple):
@@ -79,7 +80,7 @@ def _most_likelihood(topics: Topics, word: int) -> F32:
 
 @inline
 def _is_indexed(topics: Topics, word: int) -> bool:
-    """Whether the word's tail has a slot for each topic. It is then read in place of the word's cells."""
+    """Whether the word's tail has a slot for each topic. It is then quicker to read than the word's cells."""
     return 1 << (I64(topics.rows.heads[U64(word), 0]) & 15) >= len(topics.totals)
 
 
@@ -92,11 +93,12 @@ def _weigh(topics: Topics, scratch: Scratch, this: Pass, word: int, likelihood: 
         for at in range(0, size, BLOCK):
             units += weigh_topics(rows.tails, first, at, size, scratch.shares, this.own, z, scratch.weights)
     else:
-        first = counts.starts[U64(word)]
+        first, mask = counts.starts[U64(word)], scratch.mask
         for j in range(counts.lengths[U64(word)]):
-            topic = counts.topics[U64(first + j)]
-            entry = F32(counts.counts[U64(first + j)]) * scratch.scales[topic]
-            weight = scratch.shares[topic] * entry / fma(this.own, entry, z)
+            topic = I64(counts.topics[U64(first + j)])
+            bits = as_bits(F32(counts.counts[U64(first + j)]) * scratch.scales[U64(topic)])
+            entry = as_float(np.uint32(((bits - topic + (mask >> 1)) & ~mask) + topic))  # as a tail has it
+            weight = scratch.shares[U64(topic)] * entry / fma(this.own, entry, z)
             scratch.weights[U64(j)] = weight
             units += I64(np.ceil(weight * F32(WEIGHT_UNITS)))
     smoothed = this.smoothed / z
@@ -172,6 +174,7 @@ def mixtures(
         np.zeros(room, np.float32),
         np.zeros(room, np.uint32),
         np.zeros(room, np.uint32),
+        (1 << bit_length(size - 1)) - 1,
     )
     n_dk, before, alpha = np.empty(size, np.float32), np.empty(size, np.float32), rows.link.alpha.copy()
     floors, live_floors = np.empty(size, np.float32), np.empty(size, np.float32)  # b_k

@@ -28,12 +28,13 @@ struct Scratch {
 struct Pass {
     float2* shares;  // x: s_k, y: 1 / D_k
     float others, own, smoothed;
+    u32 mask;
 };
 
-// A word's cells, or its tail if that has a slot for each topic.
+// A word's cells.
 struct Row {
     i64 first;
-    int length;  // negative for a tail
+    int length;
 
     __device__ Row from_lane(int lane) const { return {__shfl_sync(ALL, first, lane), __shfl_sync(ALL, length, lane)}; }
 };
@@ -54,24 +55,18 @@ __device__ __forceinline__ float smoothing(const Topics& topics, const float2* s
 // The warp calls `take(topic, weight)` for each cell of one token, a cell in each lane.
 template <typename Take>
 __device__ __forceinline__ void for_each_cell(const Topics& topics, const Pass& pass, Row row, float z, Take take) {
-    if (row.length < 0) {
-        for (int k = lane_id(); k < -row.length; k += 32) {
-            const float entry = __uint_as_float(__ldg(topics.rows.tails + row.first + k));
-            // A division of zero would take the slow path.
-            if (entry) take(k, pass.shares[k].x * entry / fmaf(pass.own, entry, z));
-        }
-    } else {
-        for (int j = lane_id(); j < row.length; j += 32) {
-            const int topic = __ldg(topics.counts.topics + row.first + j);
-            const float2 share = pass.shares[topic];
-            const float entry = (float)__ldg(topics.counts.counts + row.first + j) * share.y;
-            take(topic, share.x * entry / fmaf(pass.own, entry, z));
-        }
+    for (int j = lane_id(); j < row.length; j += 32) {
+        const u32 topic = __ldg(topics.counts.topics + row.first + j);
+        const float2 share = pass.shares[topic];
+        // It is rounded as a tail's entry is, since the CPU reads those where it can.
+        const u32 bits = __float_as_uint((float)__ldg(topics.counts.counts + row.first + j) * share.y);
+        const float entry = __uint_as_float(((bits - topic + pass.mask / 2) & ~pass.mask) + topic);
+        take(topic, share.x * entry / fmaf(pass.own, entry, z));
     }
 }
 
-// The block weighs `count` tokens. Their shares go to `units`, and the smoothing's to `units[K]`, unless it is null.
-// `likelihoods` are brought up to date, unless it is null. Returns this thread's part of their logarithms' sum.
+// The block weighs `count` tokens, and each thread returns its part of their log-likelihood. Unless `units` is null,
+// it takes their shares, with the smoothing's in `units[K]`, and `likelihoods` are brought up to date.
 __device__ __forceinline__ i64 weigh_tokens(
     const Topics& topics, int K, int head_size, const Pass& pass, const int* words, int count, float* likelihoods,
     u32* units) {
@@ -83,17 +78,17 @@ __device__ __forceinline__ i64 weigh_tokens(
         Row row = {0, 0};
         float likelihood = 1.0f;
         if (i < count) {
-            const u32* head = topics.rows.heads + (i64)words[i] * head_size;
-            if (1 << (head[0] & 15) >= K) row = {(i64)head[1] * SLOT_GROUP, -K};
-            else row = {topics.counts.starts[words[i]], topics.counts.lengths[words[i]]};
-            likelihood = pass.own ? likelihoods[i] : __uint_as_float(head[HEADER]) + *topics.rows.floor;
+            const i64 word = words[i];
+            row = {topics.counts.starts[word], topics.counts.lengths[word]};
+            if (pass.own) likelihood = likelihoods[i];
+            else likelihood = __uint_as_float(topics.rows.heads[word * head_size + HEADER]) + *topics.rows.floor;
         }
         const float z = likelihood * pass.others, smoothed = pass.smoothed / z;
 
         i64 weights = 0;
         for (int lane = 0; lane < tokens; lane++) {
             i64 part = 0;
-            const auto add = [&](int, float weight) { part += __float2ll_ru(weight * WEIGHT_UNITS); };
+            const auto add = [&](u32, float weight) { part += __float2ll_ru(weight * WEIGHT_UNITS); };
             for_each_cell(topics, pass, row.from_lane(lane), __shfl_sync(ALL, z, lane), add);
             part = warp_sum(part);
             if (lane == lane_id()) weights = part;
@@ -107,7 +102,7 @@ __device__ __forceinline__ i64 weigh_tokens(
         if (lane_id() == 0) atomicAdd(units + K, from_smoothing);
         for (int lane = 0; lane < tokens; lane++) {
             const float its_scale = __shfl_sync(ALL, scale, lane);
-            const auto add = [&](int topic, float weight) {
+            const auto add = [&](u32 topic, float weight) {
                 if (const u32 share = (u32)fmaf(weight, its_scale, 0.5f)) atomicAdd(units + topic, share);
             };
             for_each_cell(topics, pass, row.from_lane(lane), __shfl_sync(ALL, z, lane), add);
@@ -130,7 +125,9 @@ __device__ __forceinline__ void list_topics(const float2* n_dk, int K, u64* keys
     for (int i = threadIdx.x; i < listed; i += blockDim.x) {
         int rank = 0;
         for (int j = 0; j < listed; j++) rank += keys[j] > keys[i];
-        if (rank < length) out.topics[first + rank] = 0xffff - (keys[i] & 0xffff), out.counts[first + rank] = keys[i] >> 16;
+        if (rank >= length) continue;
+        out.topics[first + rank] = 0xffff - (keys[i] & 0xffff);
+        out.counts[first + rank] = keys[i] >> 16;
     }
 }
 
@@ -171,7 +168,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1) mixtures(
             float column = 0.0f;
             for (int k = lane_id(); k < K; k += 32) column += smoothing(topics, shares, k, scores);
             const float others = (float)(scores ? length : number ? length - 1 : 0) + alpha_sum;
-            const Pass pass = {shares, others, number && !scores ? 1.0f : 0.0f, warp_sum(column)};
+            const Pass pass = {shares, others, number && !scores ? 1.0f : 0.0f, warp_sum(column), topic_mask(K)};
 
             if (scores) {
                 const int count = hidden.starts[d + 1] - hidden.starts[d];
@@ -182,7 +179,8 @@ extern "C" __global__ void __launch_bounds__(1024, 1) mixtures(
             logarithms = 0;
             for (i64 at = first; at < first + length; at += RUN) {
                 const int count = min((int)(first + length - at), RUN);
-                logarithms += weigh_tokens(topics, K, head_size, pass, chunk.words + at, count, scratch.likelihoods + at, units);
+                float* likelihoods = scratch.likelihoods + at;
+                logarithms += weigh_tokens(topics, K, head_size, pass, chunk.words + at, count, likelihoods, units);
                 __syncthreads();  // all of the run's shares have arrived
                 const u32 from_smoothing = units[K] - earlier_smoothing;
                 earlier_smoothing += from_smoothing;
