@@ -289,6 +289,19 @@ def tunnel(client):
         server.shutdown()
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_the_page_shows_a_chain_merging_down(page, client):
+    reporter, merging = ProgressReporter(), "Bokeh.documents[0]?.get_model_by_name('merging').data.x"
+    reporter.attach(client)
+    with reporter.stage("/merging", "loading the corpus", iterations=500, final_topics=20):
+        page.goto(f"{site_of(client)}/gibbsflow")
+        reporter.send("training", new_rows=[row | {"topics": 60} for row in rows(1, 5)])
+        page.get_by_text("iteration 5 of 500, with 60 topics that will merge down to 20").wait_for()
+        reporter.send("training", new_rows=[row | {"topics": 20} for row in rows(6, 9)])
+        page.get_by_text("iteration 9 of 500: ").wait_for()
+        assert eventually(lambda: page.evaluate(merging)) == [1, 2, 3, 4, 5]
+
+
 @pytest.mark.slow
 def test_a_phone_shows_everything_and_catches_up_after_a_cut(browser, tunnel, client):
     reporter = ProgressReporter()

@@ -134,6 +134,20 @@ def test_clicking_through(show, page, job):
     visit_every_view(page)
 
 
+@firefox_only_if_slow
+def test_the_merges_and_the_topics_that_would_do(show, page, client, tmp_path):
+    texts = [["army", "navy", "war"] * 4, ["bank", "money", "tax"] * 4] * 50
+    gf.run(texts, tmp_path, topics=6, workers=1, client=client)
+    show(tmp_path / "report.html")
+    expect(page.locator(".list")).to_contain_text(
+        "Only 2 of the 6 topics are distinct, so --topics 2 would do."
+    )
+    page.click("nav >> text=The run")
+    convergence = page.locator(".card:has-text('Convergence')")
+    expect(convergence).to_contain_text(re.compile(r"began with \d+ topics and merged them in the shaded"))
+    assert convergence.locator("[aria-label=rect] rect").bounding_box()["height"] > 100
+
+
 @pytest.mark.parametrize("width", [1280, 390])
 def test_the_overview_has_labels_counts_and_changes(show, page, job, width):
     page.set_viewport_size({"width": width, "height": 800})

@@ -172,6 +172,14 @@ def test_a_checkpoint_with_coefficients(second_format, client, caplog):
     assert model.coefficients.equals(gf.load("covariates").coefficients)
 
 
+def test_a_checkpoint_from_before_merging_goes_on_as_a_plain_chain(second_format, client, caplog):
+    settings = {"topics": 6, "iterations": 500, "covariates": "group + bs(x, df=4)", "device": "cpu"}
+    with caplog.at_level(logging.INFO):
+        model = gf.train("corpus", "stopped", client=client, workers=1, **settings)
+    assert "Resuming from iteration 22" in caplog.text
+    assert model.history["topics"].to_pylist() == [6] * 500 and model._stored.is_plain
+
+
 @pytest.fixture
 def third_format(tmp_path, monkeypatch):
     shutil.copytree(Path(__file__).parents[1] / "fixtures/format-3", tmp_path, dirs_exist_ok=True)
