@@ -114,5 +114,5 @@ def table_bytes(word_counts: np.ndarray, size: int, changes: int) -> int:
 
 
 def merging_bytes(word_counts: np.ndarray, size: int) -> int:
-    """What a merge needs beside the table: two arrays of gains, and then the cells that it moves."""
-    return max(2 * 8 * size * size, 6 * int(np.minimum(word_counts, size).sum()))
+    """What a merge needs beside the table: the pairs' gains, and then the cells that it moves."""
+    return max(8 * size * size, 6 * int(np.minimum(word_counts, size).sum()))

@@ -196,6 +196,15 @@ def test_a_model_with_acronyms_boilerplate_and_a_drop(third_format):
     assert (words[0], len(words), encoded["unknown"].to_pylist()) == ("WHO", 11, [0])
 
 
+def test_a_checkpoint_between_merges(third_format, client, caplog):
+    """It has 7 of its first 12 topics. A change to the schedule would leave such checkpoints behind."""
+    settings = {"topics": 4, "device": "cpu", "workers": 1, "client": client}
+    with caplog.at_level(logging.INFO):
+        model = gf.train("corpus", "merging", **settings)
+    assert "Resuming from iteration 280" in caplog.text
+    assert not (model.word_topic != gf.train("corpus", "whole", **settings).word_topic).nnz
+
+
 def test_a_checkpoint_with_spare_topics_and_the_labels_of_copies(third_format, client, caplog):
     with caplog.at_level(logging.INFO):
         model = gf.train(

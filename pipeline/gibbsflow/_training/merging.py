@@ -20,8 +20,6 @@ ROUNDS = range(150, 411, 20)
 """The iterations after which topics merge. Each round removes the same share of them."""
 SETTLING = 40
 """A run merges only if it has so many iterations after the last round."""
-DOCUMENTS_WEIGHT = 1.0
-"""How much the documents' part of a pair's gain counts, beside the words' part."""
 _MOST_TOPICS = 6000
 """No chain starts with more for the sake of merging.
 

@@ -14,7 +14,7 @@ from gibbsflow._inference.priors.base import Sample
 from gibbsflow._inference.priors.minka import likelier_beta
 from gibbsflow._training.config import SamplerConfig, word_totals
 from gibbsflow._training.documents import Documents
-from gibbsflow._training.merging import DOCUMENTS_WEIGHT, choose_pairs, new_numbers
+from gibbsflow._training.merging import choose_pairs, new_numbers
 from gibbsflow_kernels.device import Device
 from gibbsflow_kernels.layout import Changes, Link, SparseCounts, sweep_key
 from gibbsflow_kernels.priors import Priors
@@ -35,7 +35,7 @@ class Delta(NamedTuple):
     statistics: np.ndarray | None = None
     """In the steps that learn the priors, what the documents' topic counts say about them.
 
-    Before a merge, it is the documents' part in each pair's gain.
+    Before a merge, they are the pairs' gains.
     """
 
 
@@ -49,12 +49,13 @@ class Shard:
         word_counts: np.ndarray,
         priors: Priors,
         frozen: SparseCounts | None = None,
+        is_first: bool = True,
     ) -> None:
         """`word_counts` say how often each word occurs in the documents of all the shards.
 
         `frozen` are the counts of earlier nights' documents that no shard has.
         """
-        self.config, self.documents = config, documents
+        self.config, self.documents, self._is_first = config, documents, is_first
         self._take_priors(priors)
         self.device = documents.device
         self._room = word_counts + word_totals(config.seeds) + word_totals(frozen)
@@ -92,23 +93,26 @@ class Shard:
             self.table.build(self._priors_of_draws)
 
     def weigh_pairs(self) -> Delta:
-        """What merging each two topics would add to the log-likelihood of this shard's documents."""
+        """This shard's part in what merging each two topics would add to the log-likelihood."""
         device, table = self.device, self.table
         with self._busy():
             table.merge(self.delta(PENDING).changes)
-            gains, alpha = device.zeros((table.size, table.size), np.int64), device.put(self.priors.alpha)
+            if self._is_first:  # Every shard has all the words' counts, and the total must have them once.
+                gains = device.word_gains(table.counts, table.totals, self.priors.beta)
+            else:
+                gains = device.zeros((table.size, table.size), np.int64)
+            alpha, weight = device.put(self.priors.alpha), 1 / self._weighed_share
             for chunk, places in self._weighed.result():
-                chosen, weight = device.put(places), DOCUMENTS_WEIGHT / self._weighed_share
+                chosen = device.put(places)
                 device.add_document_gains(chosen, device.view(chunk), table.totals, alpha, weight, gains)
             return self.delta(COUNTING)._replace(statistics=device.get(gains))
 
-    def merge_topics(self, pairs: int, document_gains: np.ndarray | None) -> None:
-        """Merge so many pairs, given the sum of every `weigh_pairs`. All shards choose the same ones."""
+    def merge_topics(self, pairs: int, gains: np.ndarray | None) -> None:
+        """Merge so many pairs. `gains` is the total of `weigh_pairs`, and is overwritten."""
+        assert gains is not None
         config, device = self.config, self.device
         with self._busy():
             counts, sizes = self.table.counts, device.get(self.table.totals)
-            gains = device.get(device.word_gains(counts, self.table.totals, self.priors.beta))
-            gains += document_gains
             seeded = np.unique(np.array([] if config.seeds is None else config.seeds.topics, int))
             labelled = np.array(list(config.prior.topics_by_label.values()), int)
             numbers = new_numbers(choose_pairs(gains, pairs, seeded, labelled), len(sizes))

@@ -54,7 +54,7 @@ def begin(
     score_all: bool,
     communicator: Communicator | None,
 ) -> Trainer:
-    shard = Shard(config, loaded.documents, word_counts, priors, loaded.frozen)
+    shard = Shard(config, loaded.documents, word_counts, priors, loaded.frozen, is_first=rank_plan.rank == 0)
     monitor = Monitor(shard, score_all, with_words=rank_plan.rank == 0)
     exchange = CollectiveExchange(shard.device, communicator) if communicator else alone
     return Trainer(rank_plan, shard, monitor, exchange)

@@ -113,7 +113,9 @@ def weigh_pairs(trainer: Trainer, late_total: Packed | None = None) -> Packed:
 
 
 def merge_topics(trainer: Trainer, pairs: int, total: Packed) -> None:
-    trainer.shard.merge_topics(pairs, total.statistics)
+    trainer.shard.merge_topics(
+        pairs, np.array(total.statistics)
+    )  # A copy, as other tasks read the total too.
 
 
 def report(trainer: Trainer, late_total: Packed | None = None) -> list[Report]:
