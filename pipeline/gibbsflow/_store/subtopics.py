@@ -27,9 +27,10 @@ def with_subtopics(rows: pa.Table, shares: csr_array, parents: np.ndarray) -> pa
 
     `shares` is (rows, sub-topics). `top_subtopic` is the heaviest of those whose parent is `top_topic`.
     """
-    cells = shares.tocoo()
+    cells = shares.astype(np.float32).sorted_indices().tocoo()
     cells.eliminate_zeros()
-    order = np.lexsort((cells.col, -cells.data, cells.row))  # Each row lists its largest weight first.
+    # Each row lists its largest weight first. Positive floats sort as their bits do, so one key will do.
+    order = np.argsort((cells.row.astype(np.int64) << 32) - cells.data.view(np.int32), kind="stable")
     row, numbers = cells.row[order], cells.col[order]
     starts = np.searchsorted(row, np.arange(len(rows) + 1)).astype(np.int32)
     of_top = np.flatnonzero(parents[numbers] == rows["top_topic"].fill_null(-1).to_numpy()[row])
@@ -38,7 +39,7 @@ def with_subtopics(rows: pa.Table, shares: csr_array, parents: np.ndarray) -> pa
     columns = (
         listed.take(pa.array(first, mask=first >= starts[1:])),
         pa.ListArray.from_arrays(starts, listed),
-        pa.ListArray.from_arrays(starts, cells.data[order].astype(np.float32)),
+        pa.ListArray.from_arrays(starts, cells.data[order]),
     )
     rows = rows.rename_columns([f"kept_{name}" if name in COLUMNS else name for name in rows.column_names])
     for place, (name, column) in enumerate(zip(COLUMNS, columns, strict=True), 1):
