@@ -65,7 +65,7 @@ def covariates(client: Client, folder: Path, record: Record) -> None:
     is_test = np.arange(len(posts)) % 10 == 0
     train, test = posts.filter(~is_test), posts.filter(is_test)
     corpus = gf.prepare(train, folder / "blogs", keep_column=["blog"], stop_words="none", client=client)
-    settings = {"topics": TOPICS, "iterations": SWEEPS, "device": "cpu", "client": client}
+    settings = {"topics": TOPICS, "iterations": SWEEPS, "no_merge": True, "device": "cpu", "client": client}
     gf.train(corpus, folder / "compiling", **settings | {"iterations": 21}, covariates="blog")
 
     plain, seconds = timed(gf.train, corpus, folder / "plain", **settings)

@@ -195,7 +195,7 @@ def test_naming_neither_adds_a_column_nor_hides_the_settings(gibbsflow, document
     os.utime(documents, (0, 0))
     gibbsflow(f"run {documents} -o out --topic-name 0=A")
     [advice] = [line["message"] for line in gibbsflow.log if line["level"] == "warning"]
-    assert "topics = 3, iterations = 5, max_words = 10" in advice
+    assert "topics = 3, iterations = 5, no_merge = True, max_words = 10" in advice
 
 
 def test_the_folder_of_a_run_stands_for_its_model(gibbsflow, documents, tmp_path):

@@ -100,15 +100,16 @@ def test_the_counts_equal_a_recount(early_merging, train, corpus, schedule):
 def test_every_prior_merges(early_merging, train, known, same, source, device):
     if device == "gpu":
         need_gpu()
-    settings = {"topics": 8, "iterations": 9, "held_out": 0.1, "seed_words": {6: ["a1"]}, **source}
+    settings = {"topics": 9, "iterations": 9, "held_out": 0.1, "seed_words": {6: ["a1"]}, **source}
     model = train(known, **settings)
-    assert model._stored.manifest.merged_from == (11 if "label_column" in source else 16)
-    assert model._stored.priors.weights.shape[1] == topics_by_iteration(model)[-1] == 8
+    assert model._stored.manifest.merged_from == (13 if "label_column" in source else 18)
+    assert model._stored.priors.weights.shape[1] == topics_by_iteration(model)[-1] == 9
     same(train(known, device=device, workers=2, **settings), model)
 
 
 def test_labelled_documents_keep_to_their_labels_through_merges(early_merging, train, known):
-    model = train(known, label_column="theme", iterations=9, topics=8)
+    model = train(known, label_column="theme", iterations=9, topics=9)
+    assert model._stored.manifest.merged_from
     names = model.topics["name"].to_pylist()
     assigned = pq.read_table(model.path / "assignments")["topics"].to_pylist()
     for topics, theme in zip(assigned, model.document_topics["theme"].to_pylist(), strict=True):
@@ -154,6 +155,10 @@ def test_giving_or_dropping_no_merge_trains_again(early_merging, train):
         model = train(output="model", iterations=9, no_merge=no_merge)
         assert topics_by_iteration(model)[0] == first
         assert json.loads((model.path / "model.json").read_text())["settings"]["no_merge"] == no_merge
+
+
+def test_the_spare_topics_of_labels_do_not_merge(early_merging, train, known):
+    assert set(topics_by_iteration(train(known, label_column="theme", topics=8, iterations=9))) == {8}
 
 
 def test_a_warm_start_does_not_merge(early_merging, train):

@@ -103,7 +103,8 @@ class _Chain(NamedTuple):
 
         That is the chain of a run that was too short to merge, or of a release that did not merge.
         """
-        merging = MergeSchedule.of(self.training, len(self.prior.topics_by_label))
+        # Labels' spare topics stay as they are too. More of them would take the labels' own themes.
+        merging = MergeSchedule.of(self.training, self.prior.default_topics or 0)
         own = self if self.started_from else self._replace(merging=merging)
         return [own, self._replace(training=self.training.model_copy(update={"no_merge": False}))]
 

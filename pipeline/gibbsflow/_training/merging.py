@@ -37,9 +37,9 @@ class MergeSchedule:
     """How many pairs are merged at the end of each of these iterations."""
 
     @classmethod
-    def of(cls, training: Training, labelled: int = 0) -> Self:
-        """For a run that starts from random topics. The `labelled` topics take no part."""
-        free = training.topics - labelled
+    def of(cls, training: Training, left_out: int = 0) -> Self:
+        """For a run that starts from random topics. So many of them are `left_out` of the merging."""
+        free = training.topics - left_out
         surplus = min((START_FACTOR - 1) * free, _MOST_TOPICS - training.topics)
         is_short = training.iterations < ROUNDS[-1] + SETTLING
         if training.no_merge or is_short or surplus < 1 or training.topics == 1:
