@@ -329,7 +329,7 @@ def test_a_signal_saves_first(seed, cluster, start, corpus, tmp_path, undisturbe
     draw, number = random.Random(seed), [signal.SIGTERM, signal.SIGINT][seed % 2]
     lag(draw.random() < 0.5)
     cluster.hire(None, None)
-    job = start(command, "train", corpus, "-o", tmp_path / "model", *ENDLESS, *cluster.join)
+    job = start(command, "train", corpus, "-o", tmp_path / "model", *ENDLESS, "--no-merge", *cluster.join)
     job.said('"progress"')
     time.sleep(draw.uniform(0, 0.3))
     for _ in range(2):  # As `timeout` does: once for the process, and once for its group.
@@ -338,7 +338,8 @@ def test_a_signal_saves_first(seed, cluster, start, corpus, tmp_path, undisturbe
     assert job.status() == 1 and "Interrupted" in error(job)
     saved = saved_iteration(tmp_path)
     assert f"Saved a checkpoint at iteration {saved}." in job.output()
-    job = start(command, "train", corpus, "-o", tmp_path / "model", *FLAGS, "--iterations", saved + 5)
+    flags = *FLAGS, "--no-merge", "--iterations", saved + 5
+    job = start(command, "train", corpus, "-o", tmp_path / "model", *flags)
     assert_finished(job, tmp_path, undisturbed(saved + 5))
     assert resumed(job) == [saved]
 

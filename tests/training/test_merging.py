@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -24,6 +25,18 @@ DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
 
 def topics_by_iteration(model):
     return model.history["topics"].to_pylist()
+
+
+@contextmanager
+def stopped_at_a_checkpoint():
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    save = CheckpointFolder.save
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(CheckpointFolder, "save", save_and_stop)
+        yield
 
 
 def test_every_schedule_ends_at_the_topics_asked_for():
@@ -71,15 +84,10 @@ def test_one_model_on_any_workers_streamed_and_resumed(
     whole = train(in_parts, **MERGING)
     assert topics_by_iteration(whole) == [10, 10, 10, 8, 6, 5, 5, 5, 5, 5]
 
-    def save_and_stop(*arguments):
-        save(*arguments)
-        raise KeyboardInterrupt
-
-    save, plan = CheckpointFolder.save, capacity._rank_plan
+    plan = capacity._rank_plan
     streaming = {"slab_tokens": 4000, "resident_bytes": 25_000}
     monkeypatch.setattr(capacity, "_rank_plan", lambda *arguments: plan(*arguments)._replace(**streaming))
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(CheckpointFolder, "save", save_and_stop)
+    with stopped_at_a_checkpoint():
         train(in_parts, "stages", device=device, checkpoint_every=3, **MERGING)
     with caplog.at_level(logging.INFO):
         resumed = train(in_parts, "stages", device=device, workers=3, **MERGING)
@@ -148,6 +156,14 @@ def test_a_short_run_is_plain_and_stays_so(early_merging, train, same, caplog):
     same(continued, train(iterations=12, no_merge=True))
     assert train(output="model", iterations=12, no_merge=True).history.equals(continued.history)
     assert topics_by_iteration(train(output="model", iterations=12, force=True))[0] == 10
+
+
+def test_a_short_run_says_that_it_cannot_resume_one_that_merges(early_merging, train, same, caplog):
+    with stopped_at_a_checkpoint():
+        train(output="model", iterations=20, checkpoint_every=4)
+    short = train(output="model", iterations=6)
+    assert "only --iterations 9 or more resumes that" in caplog.text
+    same(short, train(iterations=6))
 
 
 def test_giving_or_dropping_no_merge_trains_again(early_merging, train):

@@ -31,7 +31,7 @@ from gibbsflow._store.manifests.migration import prior_of_earlier_release
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import is_whole
 from gibbsflow._training.capacity import check_counts
-from gibbsflow._training.merging import MergeSchedule
+from gibbsflow._training.merging import MergeSchedule, fewest_iterations
 from gibbsflow._training.seed_words import check_topic_numbers, names_of_seeds, place_seeds
 
 
@@ -108,6 +108,10 @@ class _Chain(NamedTuple):
         own = self if self.started_from else self._replace(merging=merging)
         return [own, self._replace(training=self.training.model_copy(update={"no_merge": False}))]
 
+    def long_enough_to_merge(self) -> "_Chain":
+        longer = self.training.model_copy(update={"iterations": fewest_iterations()})
+        return self._replace(training=longer).variants()[0]
+
 
 def plan_training(
     runtime: Runtime,
@@ -140,6 +144,12 @@ def plan_training(
         checkpointed = None if settings.machine.force else checkpointed_identity(output)
         chains = _new_chains(runtime, Run(corpus, sized, start), prior)
         chain = next((each for each in chains if identity_of(each) == checkpointed), chains[0])
+        if checkpointed != identity_of(chain) and checkpointed == identity_of(chain.long_enough_to_merge()):
+            logger.warning(
+                "Starting afresh: the checkpoint is of a run that merges its topics, and only "
+                "--iterations %d or more resumes that.",
+                fewest_iterations(),
+            )
         if is_own_start:
             logger.info(
                 "Starting from the model at %s, to keep its names and edits. --force starts afresh.", output

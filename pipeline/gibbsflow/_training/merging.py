@@ -27,6 +27,11 @@ The pairs' gains take 8 bytes times its square. A T4's shared memory must hold 8
 """
 
 
+def fewest_iterations() -> int:
+    """A run with fewer is a plain chain."""
+    return ROUNDS[-1] + SETTLING
+
+
 @dataclass(frozen=True)
 class MergeSchedule:
     """It follows from the settings alone, so a run that is continued equals a longer one."""
@@ -41,7 +46,7 @@ class MergeSchedule:
         """For a run that starts from random topics. So many of them are `left_out` of the merging."""
         free = training.topics - left_out
         surplus = min((START_FACTOR - 1) * free, _MOST_TOPICS - training.topics)
-        is_short = training.iterations < ROUNDS[-1] + SETTLING
+        is_short = training.iterations < fewest_iterations()
         if training.no_merge or is_short or surplus < 1 or training.topics == 1:
             return cls()
         # Powers of a Decimal are the same on every machine.
