@@ -75,7 +75,9 @@ def test_collectives_with_a_prior_for_each_document(
     same(joined, train(known, iterations=6, **source))
 
 
-def test_collectives_through_merges(threads_for_nccl, early_merging, train, in_parts, same, schedule):
+def test_collectives_through_merges(
+    threads_for_nccl, early_merging, early_learning, train, in_parts, same, schedule
+):
     settings = EVERYTHING | {"iterations": 9}
     joined = train(in_parts, workers=3, **settings)
     assert joined._stored.manifest.hardware.exchange == "nccl" and joined._stored.manifest.merged_from == 80

@@ -76,7 +76,7 @@ def test_the_best_pairs_merge_and_steered_topics_keep_their_places(seed):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_one_model_on_any_workers_streamed_and_resumed(
-    early_merging, train, in_parts, same, schedule, device, monkeypatch, caplog
+    early_merging, early_learning, train, in_parts, same, schedule, device, monkeypatch, caplog
 ):
     """A lone worker stops after a merge, and then three go on."""
     if device == "gpu":
@@ -105,7 +105,7 @@ def test_the_counts_equal_a_recount(early_merging, train, corpus, schedule):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
-def test_every_prior_merges(early_merging, train, known, same, source, device):
+def test_every_prior_merges(early_merging, early_learning, train, known, same, source, device):
     if device == "gpu":
         need_gpu()
     settings = {"topics": 9, "iterations": 9, "held_out": 0.1, "seed_words": {6: ["a1"]}, **source}
@@ -115,7 +115,7 @@ def test_every_prior_merges(early_merging, train, known, same, source, device):
     same(train(known, device=device, workers=2, **settings), model)
 
 
-def test_labelled_documents_keep_to_their_labels_through_merges(early_merging, train, known):
+def test_labelled_documents_keep_to_their_labels_through_merges(early_merging, early_learning, train, known):
     model = train(known, label_column="theme", iterations=9, topics=9)
     assert model._stored.manifest.merged_from
     names = model.topics["name"].to_pylist()
@@ -126,7 +126,9 @@ def test_labelled_documents_keep_to_their_labels_through_merges(early_merging, t
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("topics", [200, 1024, 3000])
-def test_the_gpu_with_the_kernel_of_fewer_topics(early_merging, train, prepare, planted, same, topics):
+def test_the_gpu_with_the_kernel_of_fewer_topics(
+    early_merging, early_learning, train, prepare, planted, same, topics
+):
     """Documents of every width, with twice the topics that their kernels were chosen for."""
     need_gpu()
     documents = [*planted(300, 0), *planted(20, 1, length=400), *planted(4, 2, length=15_000)]
@@ -139,7 +141,7 @@ def test_a_fixed_alpha_ends_as_it_was_given(early_merging, train):
     assert model.topics["alpha"].to_pylist() == [0.3] * 5 and topics_by_iteration(model)[0] == 10
 
 
-def test_a_continued_run_equals_a_longer_one(early_merging, train, same):
+def test_a_continued_run_equals_a_longer_one(early_merging, early_learning, train, same):
     train(output="model", iterations=9)
     continued = train(output="model", iterations=13)
     same(continued, train(iterations=13))
