@@ -392,6 +392,7 @@ def select(
     subtopic: Any = (),
     exclude: Any = (),
     min_weight: float | None = None,
+    min_fit: float | None = None,
     per_topic: int | None = None,
     tokens: int | None = None,
     mix: Any = None,

@@ -8,8 +8,8 @@ from gibbsflow._errors import InputError
 KEPT = "kept_"
 """It goes before the name of a kept column if the results have one of that name. Both spellings match."""
 _RESULT_COLUMNS = ("id", "words", "tokens", "top_topic", "topics", "weights", "name", "unknown")
-_ADDED_COLUMNS = ("passage", "members", "predicted_label", "dropped")
-"""Only some settings and edits add these, and only then is a kept column renamed."""
+_ADDED_COLUMNS = ("passage", "members", "predicted_label", "dropped", "fit")
+"""Only some results have these, and only there is a kept column renamed."""
 
 
 def kept_name(name: str) -> str:

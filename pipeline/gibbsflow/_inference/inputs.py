@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from distributed import Client
 from upath import UPath
@@ -22,7 +21,7 @@ from gibbsflow._preparing.encode import Contents, Encoder
 from gibbsflow._preparing.text.sentence_encoder import are_alike
 from gibbsflow._settings.reading import Reading
 from gibbsflow._settings.training import Training
-from gibbsflow._store.corpus import Part, StoredCorpus, read_part
+from gibbsflow._store.corpus import StoredCorpus, read_encoded
 from gibbsflow._store.manifests import TextSettings
 from gibbsflow._store.model import StoredModel
 
@@ -43,7 +42,7 @@ class NewDocuments(NamedTuple):
 
     def pieces(self, model: StoredModel, client: Client) -> list[EncodedPartition]:
         if self.corpus is not None:
-            return [partial(read_piece, part) for part in self.corpus.parts]
+            return [partial(read_encoded, part) for part in self.corpus.parts]
         texts = prior_of(model).embedder is not None
         with naming_prior_columns(model):
             return encoded_partitions(
@@ -90,12 +89,6 @@ def naming_prior_columns(model: StoredModel) -> AbstractContextManager[None]:
         "`infer --words-only` does without, as does `explain --words-only`."
     )
     return kept_for(dict.fromkeys(columns), advice)
-
-
-def read_piece(part: Part, columns: list[str] | None = None) -> pa.Table:
-    """A corpus in the model's own vocabulary has no unknown words."""
-    table = read_part(part, columns)
-    return table.add_column(min(2, table.num_columns), "unknown", pa.array(np.zeros(len(table), np.int32)))
 
 
 def _check_vocabulary(model: StoredModel, corpus: StoredCorpus) -> None:

@@ -1,5 +1,6 @@
 """A model's counts on a device, ready to turn encoded documents into mixtures."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from gibbsflow._inference.priors.kinds import prior_of
 from gibbsflow._logs import logger
 from gibbsflow._preparing.text.sentence_encoder import LazySentenceEncoder, computed_columns
 from gibbsflow._store.corpus import unpack_words
+from gibbsflow._store.mixtures import with_fit
 from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.backends import open_device
 from gibbsflow_kernels.device import Device
@@ -26,11 +28,13 @@ from gibbsflow_kernels.table import Table
 
 _PIECE_TOKENS = 1 << 24
 _PIECES_AHEAD = 3
-"""So many are copied to the device while one is sampled, as copying takes the host longer."""
+"""So many are copied to the device while it works on one, as copying takes the host longer."""
 BYTES_PER_TOKEN = 56
 """Device memory that a token takes while its mixture is worked out, mostly as room for its result."""
 _TOKENS_FOR_A_DOCUMENT = 6 * SPARE_TOPICS // BYTES_PER_TOKEN
 """However short a document is, its result may take the room of so many."""
+
+_Piece = tuple[SparseCounts, np.ndarray]
 
 
 def cut_pieces(starts: np.ndarray) -> list[int]:
@@ -71,7 +75,9 @@ class Scorer:
     ) -> None:
         self.table, self.prior, self._encoder = table, prior or DocumentPrior(), encoder
         self._names = pa.array(names, pa.string()) if any(names) else None
-        # One piece keeps the whole device busy, so sampling a second at once would only take more memory.
+        # An unknown word is as likely as one that the model has seen once.
+        self._log_of_unknown = -math.log(max(table.device.get(table.totals).sum(), 1))
+        # One piece keeps the whole device busy, so a second at once would only take more memory.
         self.device_lock = threading.Lock()
         self._places = threading.Semaphore(1 + _PIECES_AHEAD * has_spare_room)
 
@@ -87,25 +93,32 @@ class Scorer:
         """Those of new documents."""
         return self.prior.new_features(self._encoder.with_vectors(documents) if self._encoder else documents)
 
-    def _mixtures(self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray) -> SparseCounts:
+    def _mixtures(self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray) -> _Piece:
         with self._places:
             batch = inference_batch(self.table.device, lengths, words, features)
             with self.device_lock:
-                counts = mixtures(self.table, batch)[0]
-                return with_alpha(self.table, counts, features) if self.prior.counts_in_mixtures else counts
+                counts, log_likelihoods = mixtures(self.table, batch)
+                if self.prior.counts_in_mixtures:
+                    counts = with_alpha(self.table, counts, features)
+        return counts, log_likelihoods
 
     def weights(
         self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray | None = None
     ) -> csr_array:
         """(documents, topics). Each row lists its largest weight first, and sums to 1 unless it is empty."""
+        return self._infer(lengths, words, no_features(len(lengths)) if features is None else features)[0]
+
+    def _infer(
+        self, lengths: np.ndarray, words: np.ndarray, features: np.ndarray
+    ) -> tuple[csr_array, np.ndarray]:
+        """The weights, and each document's log-likelihood."""
         starts = offsets(lengths)
         cuts = cut_pieces(starts)
-        features = no_features(len(lengths)) if features is None else features
 
-        def sample(begin: int, end: int) -> SparseCounts:
+        def infer(begin: int, end: int) -> _Piece:
             return self._mixtures(lengths[begin:end], words[starts[begin] : starts[end]], features[begin:end])
 
-        pieces = _in_threads(sample, cuts[:-1], cuts[1:])
+        pieces, logarithms = zip(*_in_threads(infer, cuts[:-1], cuts[1:]), strict=True)
         rows = offsets(np.concatenate([piece.lengths for piece in pieces]))
         topics, weights = np.empty(rows[-1], np.int32), np.empty(rows[-1])
 
@@ -120,7 +133,7 @@ class Scorer:
 
         _in_threads(weigh, pieces, rows[cuts[:-1]])
         rows = rows.astype(np.int32 if rows[-1] < 2**31 else np.int64)
-        return csr_array((weights, topics, rows), (len(lengths), self.table.size))
+        return csr_array((weights, topics, rows), (len(lengths), self.table.size)), np.concatenate(logarithms)
 
     def dense(self, documents: pa.Table) -> np.ndarray:
         lengths, words = unpack_words(documents["words"], len(self.table.regions), "The input")
@@ -130,9 +143,11 @@ class Scorer:
         return self.weights(lengths, words, features.values).toarray()
 
     def rows(self, documents: pa.Table, place: object, features: np.ndarray) -> pa.Table:
-        """The `document_topics` rows of a table that has `id`, `words` and columns to carry along."""
+        """The `document_topics` rows of a table that has `id`, `words`, `unknown` and kept columns."""
         lengths, words = unpack_words(documents["words"], len(self.table.regions), place)
-        weights = self.weights(lengths, words, features)
+        weights, log_likelihoods = self._infer(lengths, words, features)
+        unknown = documents["unknown"].to_numpy()
+        fits = (log_likelihoods + unknown * self._log_of_unknown) / (lengths + unknown).clip(1)
         starts, topics = pa.array(weights.indptr, pa.int32()), pa.array(weights.indices, pa.int32())
         top = topics.take(pa.array(weights.indptr[:-1], mask=np.diff(weights.indptr) == 0))
         columns = {
@@ -146,7 +161,8 @@ class Scorer:
         columns |= self.prior.added_columns(documents.column_names, columns)
         left_out = {"id", "words", *self.prior.unpublished_columns, *computed_columns(documents.schema)}
         carried = documents.select([name for name in documents.column_names if name not in left_out])
-        return pa.table(columns | dict(zip(carried.column_names, carried.columns, strict=True)))
+        rows = pa.table(columns | dict(zip(carried.column_names, carried.columns, strict=True)))
+        return with_fit(rows, pa.array(fits.astype(np.float32), mask=lengths + unknown == 0))
 
 
 _LARGEST_GROUP = 4

@@ -22,11 +22,11 @@ from gibbsflow._formats.readers.packing import packs_of
 from gibbsflow._formats.readers.versions import Version, changed_files, versions_of
 from gibbsflow._formats.registry import FORMATS
 from gibbsflow._formats.sources import Input, file_facts, list_files
-from gibbsflow._inference.inputs import NewDocuments, open_documents, read_piece
+from gibbsflow._inference.inputs import NewDocuments, open_documents
 from gibbsflow._inference.scorer import in_groups
 from gibbsflow._logs import logger, noting_warnings, silenced
 from gibbsflow._settings.reading import Reading
-from gibbsflow._store.corpus import Part
+from gibbsflow._store.corpus import Part, read_encoded
 from gibbsflow._store.files import fingerprint
 from gibbsflow._store.model import StoredModel
 
@@ -203,4 +203,4 @@ def _task_for_each(unit: Unit, partitions: Sequence[Partition]) -> list[Task]:
 
 
 def _read_encoded(part: Part) -> Iterator[pa.Table]:
-    yield read_piece(part)
+    yield read_encoded(part)

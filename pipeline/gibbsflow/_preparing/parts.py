@@ -15,7 +15,7 @@ from gibbsflow._cluster.partitions import map_partitions
 from gibbsflow._columns.column_types import conform
 from gibbsflow._preparing.spill import Spill
 from gibbsflow._preparing.text.analyzer import Analyzer
-from gibbsflow._preparing.text.batch import COPY, EXCERPT
+from gibbsflow._preparing.text.batch import COPY, EXCERPT, TokenBatch
 from gibbsflow._preparing.text.numbering import places_among
 from gibbsflow._store.files import part_name, read_table, write_table
 from gibbsflow._store.manifests import PartEntry
@@ -76,6 +76,12 @@ def _groups(spills: list[Spill], first_row: int, first_part: int) -> Iterator[Sp
     yield group
 
 
+def _encoded(batch: TokenBatch, numbers: pa.Array, types: dict[str, pa.DataType]) -> pa.Table:
+    known = batch.renumber(numbers)
+    unknown = np.diff(batch.offsets - known.offsets).astype(np.int32)
+    return pa.table({"words": known.lists(), "unknown": unknown, **conform(batch.columns, types)})
+
+
 def write_parts(
     group: SpillGroup, analyzer: Analyzer, types: dict[str, pa.DataType], folder: UPath
 ) -> list[PartEntry]:
@@ -85,12 +91,12 @@ def write_parts(
     numbers = places_among(pa.concat_arrays([analyzer.keys(batch.word_types) for batch in batches]), keys)
     starts = layout.offsets(np.array([len(batch.word_types) for batch in batches]))
     table = pa.concat_tables(
-        pa.table({"words": batch.renumber(numbers[start:stop]).lists(), **conform(batch.columns, types)})
+        _encoded(batch, numbers[start:stop], types)
         for batch, start, stop in zip(batches, starts, starts[1:], strict=False)
     )
     if "id" not in table.column_names:
         table = table.append_column("id", pa.array(group.first_row + np.arange(len(table))))
-    kept = [name for name in table.column_names if name not in ("id", "words", EXCERPT, COPY)]
+    kept = [name for name in table.column_names if name not in ("id", "words", "unknown", EXCERPT, COPY)]
     offsets = layout.offsets(pc.list_value_length(table["words"]).to_numpy())
     shares = _parts_for(int(offsets[-1]))
     even_ends = offsets[-1] * np.arange(1, shares) // shares
@@ -102,7 +108,7 @@ def write_parts(
         row_groups = tokens // GROUP_TOKENS + 1
         rows = math.ceil(len(part) / row_groups)
         write = partial(write_table, row_group_size=rows, write_page_checksum=True)
-        documents = part.select(["id", "words", *kept])
+        documents = part.select(["id", "words", "unknown", *kept])
         write(
             folder / "documents" / name,
             documents,

@@ -33,6 +33,13 @@ class Selection(Settings):
         le=1,
         common=True,
     )
+    min_fit: float | None = setting(
+        None,
+        "Least fit of a document, such as -9. That is its mean log-likelihood for a word, so it is negative.",
+        gt=-100,
+        lt=0,
+        common=True,
+    )
     per_topic: int | None = setting(
         None, "Take a random sample of so many documents of each top topic.", ge=1, lt=2**53, common=True
     )

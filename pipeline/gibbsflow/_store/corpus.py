@@ -23,7 +23,10 @@ ORIGINAL_ROW = "__row__"
 
 
 class Part(NamedTuple):
-    """One file of `documents/`: columns `id`, `words` (list of int32) and the kept ones."""
+    """One file of `documents/`: columns `id`, `words` (list of int32), `unknown` and the kept ones.
+
+    `unknown` counts the tokens that the vocabulary lacks. Releases before 0.3 did not write it.
+    """
 
     path: UPath
     documents: int
@@ -96,7 +99,10 @@ class StoredCorpus:
             raise Replaced(f"The corpus at {self.path} was replaced while it was read. Run the job again.")
 
     def read_rows(self, rows: range, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        """The documents at the ascending `rows`. Only the row groups that hold one of them are read."""
+        """The documents at the ascending `rows`, by default without `unknown`.
+
+        Only the row groups that hold one of them are read.
+        """
         for part in self.parts:
             if _within(rows, part.first, part.first + part.documents):
                 yield from _read_row_groups(part, rows, columns)
@@ -122,6 +128,7 @@ def _read_row_groups(part: Part, rows: Sequence[int], columns: list[str] | None)
         parquet = pq.ParquetFile(file, page_checksum_verification=True)
         if parquet.metadata.num_rows != part.documents:
             raise OSError(f"it should have {part.documents:,} rows")
+        columns = columns or [name for name in parquet.schema_arrow.names if name != "unknown"]
         for group in range(parquet.num_row_groups):
             size = parquet.metadata.row_group(group).num_rows
             if wanted := _within(rows, first, first + size):
@@ -136,6 +143,14 @@ def read_part(part: Part, columns: list[str] | None = None) -> pa.Table:
     if len(table) != part.documents:
         raise _not_as_listed(part)
     return table
+
+
+def read_encoded(part: Part, columns: list[str] | None = None) -> pa.Table:
+    """As `read_part`, with zeros for `unknown` if that is not stored, or not among the `columns`."""
+    table = read_part(part, columns)
+    if "unknown" in table.column_names:
+        return table
+    return table.add_column(min(2, table.num_columns), "unknown", pa.array(np.zeros(len(table), np.int32)))
 
 
 def read_with_copies(part: Part, column: str) -> tuple[np.ndarray, pa.Table]:

@@ -16,7 +16,8 @@ from gibbsflow._locations import OBJECT_STORES
 from gibbsflow._outages import reporting_outages
 
 SUBTOPIC_COLUMNS = "top_subtopic", "subtopics", "subtopic_weights"
-_OWN_COLUMNS = {"words", "tokens", "top_topic", "name", "topics", "weights"}
+FIT = "fit"
+_OWN_COLUMNS = {"words", "unknown", "tokens", "top_topic", "name", "topics", "weights"}
 _SMALL_FILE = 1 << 20
 """So many bytes are fetched in one read. Arrow would fetch the last 64 KiB, and then the columns again."""
 
@@ -62,7 +63,13 @@ def kept_columns(part: UPath) -> dict[str, pa.Field]:
     """The id and the kept columns of a part file of a corpus or of a model."""
     schema = read_schema(part)
     own = _OWN_COLUMNS.union(SUBTOPIC_COLUMNS) if {*SUBTOPIC_COLUMNS} <= {*schema.names} else _OWN_COLUMNS
+    own = own | {FIT} if has_fit(schema.names) else own
     return {field.name: field for field in schema if field.name not in own}
+
+
+def has_fit(names: list[str]) -> bool:
+    """Rows from before release 0.3 have none. A `fit` after their `topics` is a kept column."""
+    return "topics" in names and FIT in names[: names.index("topics")]
 
 
 def holds_vectors(kind: pa.DataType) -> bool:

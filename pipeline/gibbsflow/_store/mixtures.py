@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from upath import UPath
 
 from gibbsflow._errors import InputError
-from gibbsflow._store.files import write_table
+from gibbsflow._store.files import FIT, write_table
 from gibbsflow_kernels.layout import offsets
 
 PREDICTED_LABEL = "predicted_label"
@@ -29,8 +29,8 @@ TOPICS = Level("topic", "top_topic", "topics", "weights")
 
 
 def write_rows(path: UPath, rows: pa.Table) -> None:
-    """Ids and weights seldom repeat, so a dictionary would only make them larger and slower to write."""
-    repeating = [name for name in rows.column_names if name not in ("id", "topics", "weights")]
+    """Ids, fits and weights seldom repeat, so a dictionary would make them larger and slower to write."""
+    repeating = [name for name in rows.column_names if name not in ("id", FIT, "topics", "weights")]
     lists = ["topics.list.element", "subtopics.list.element"]
     write_table(path, rows, compression="snappy", use_dictionary=[*repeating, *lists])
 
@@ -42,6 +42,15 @@ def with_names(rows: pa.Table, names: Sequence[str | None]) -> pa.Table:
         return rows
     place = rows.column_names.index("top_topic") + 1
     return rows.add_column(place, "name", pa.array(names, pa.string()).take(rows["top_topic"]))
+
+
+def with_fit(rows: pa.Table, fits: pa.Array) -> pa.Table:
+    """The rows with `fit` before `topics`. A kept column of that name makes way."""
+    free = FIT
+    while free in rows.column_names:
+        free = f"kept_{free}"
+    rows = rows.rename_columns([free if name == FIT else name for name in rows.column_names])
+    return rows.add_column(rows.column_names.index("topics"), FIT, fits)
 
 
 def with_dropped(rows: pa.Table, shares: pa.Array) -> pa.Table:

@@ -8,7 +8,7 @@ from distributed import secede
 from upath import UPath
 
 from gibbsflow._inference.scorer import Scorer, rows_of_each
-from gibbsflow._store.corpus import Part, read_part
+from gibbsflow._store.corpus import Part, read_encoded
 from gibbsflow._store.mixtures import write_rows
 from gibbsflow._store.state import State, read_pending
 from gibbsflow._training.capacity import RankPlan
@@ -114,10 +114,10 @@ def save_last(finished: Finished, folder: UPath) -> Saved:
 def write_mixtures(
     finished: Finished, parts: Sequence[Part], folder: UPath, held_out: float, seed: int
 ) -> None:
-    scorer, tables = finished.scorer, list(map(read_part, parts))
+    scorer, tables = finished.scorer, list(map(read_encoded, parts))
     features = [
         scorer.prior.corpus_features(*pair, seed, held_out) for pair in zip(tables, parts, strict=True)
     ]
     place = " or ".join(str(part.path) for part in parts)
     for part, rows in zip(parts, rows_of_each(scorer, tables, place, features), strict=True):
-        write_rows(folder / "document_topics" / part.path.name, rows)
+        write_rows(folder / "document_topics" / part.path.name, rows.drop_columns("unknown"))

@@ -15,13 +15,13 @@ from gibbsflow._analysis.evaluation.quality import topic_quality
 from gibbsflow._analysis.ranking import best_of_rows
 from gibbsflow._cluster.runtime import Runtime
 from gibbsflow._inference.held_out import held_out_in
-from gibbsflow._inference.inputs import EncodedPartition, open_documents, read_piece
+from gibbsflow._inference.inputs import EncodedPartition, open_documents
 from gibbsflow._inference.priors.kinds import prior_of
 from gibbsflow._inference.worker_model import WorkerModel, map_with_model
 from gibbsflow._logs import logger
 from gibbsflow._settings.evaluation import Evaluation
 from gibbsflow._settings.reading import Reading
-from gibbsflow._store.corpus import Part, StoredCorpus, emptied, unpack_words, without_copies
+from gibbsflow._store.corpus import Part, StoredCorpus, emptied, read_encoded, unpack_words, without_copies
 from gibbsflow._store.model import StoredModel
 from gibbsflow_kernels.inference import mean_log
 
@@ -91,7 +91,7 @@ def _own_parts(model: StoredModel, corpus: StoredCorpus) -> tuple[list[Evaluated
         )
     columns = ["words", *prior_of(model).new_columns]
     parts = [
-        EvaluatedPart(partial(read_piece, stored, columns), True, scored, stored) for stored in corpus.parts
+        EvaluatedPart(partial(read_encoded, stored, columns), True, scored, stored) for stored in corpus.parts
     ]
     if corpus.test is not None:
         parts += _scored_parts(model, corpus.test)
@@ -100,7 +100,7 @@ def _own_parts(model: StoredModel, corpus: StoredCorpus) -> tuple[list[Evaluated
 
 def _scored_parts(model: StoredModel, corpus: StoredCorpus) -> list[EvaluatedPart]:
     columns = ["words", *prior_of(model).new_columns]
-    return [EvaluatedPart(partial(read_piece, stored, columns), False, "all") for stored in corpus.parts]
+    return [EvaluatedPart(partial(read_encoded, stored, columns), False, "all") for stored in corpus.parts]
 
 
 def common_perplexity(runtime: Runtime, model: StoredModel, corpus: StoredCorpus) -> float | None:

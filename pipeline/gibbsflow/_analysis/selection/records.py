@@ -18,7 +18,7 @@ from gibbsflow._formats.readers.packing import batched
 from gibbsflow._inference.labelled import LabelledRange, LabelledRecords
 from gibbsflow._inference.priors.kinds import prior_of
 from gibbsflow._store import subtopics
-from gibbsflow._store.files import read_table, write_table
+from gibbsflow._store.files import FIT, read_table, write_table
 from gibbsflow._store.mixtures import PREDICTED_LABEL, with_names
 from gibbsflow._store.model import StoredModel
 
@@ -40,7 +40,7 @@ class Piece(NamedTuple):
 def label_columns(model: StoredModel) -> list[str]:
     """Those that `infer` adds, without any that it was asked to keep. Its names may be out of date."""
     return [
-        *["id", "tokens", "top_topic", "topics", "weights"],
+        *["id", "tokens", "top_topic", FIT, "topics", "weights"],
         *subtopics.COLUMNS * bool(model.manifest.subtopics),
         *[PREDICTED_LABEL] * bool(prior_of(model).topics_by_label),
         "unknown",

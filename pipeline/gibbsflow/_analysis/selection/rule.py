@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gibbsflow._store.corpus import Part
-from gibbsflow._store.files import read_table
+from gibbsflow._store.files import FIT, read_table
 from gibbsflow._store.mixtures import TOPICS, Level, weights
 from gibbsflow_kernels.layout import sweep_key, uniform
 
@@ -34,12 +34,14 @@ class Rule(NamedTuple):
     min_weight: float | None
     seed: int
     level: Level = TOPICS
+    min_fit: float | None = None
 
     def read(self, part: Part) -> Candidates:
         columns = [
             "tokens",
             self.level.top,
             *([self.level.numbers, self.level.weights] if self.min_weight else []),
+            *([] if self.min_fit is None else [FIT]),
         ]
         return self.apply(read_table(part.path, columns), part.first)
 
@@ -47,6 +49,8 @@ class Rule(NamedTuple):
         """The rows that are taken, of labels whose first document has the number `first`."""
         topics = labels[self.level.top].fill_null(-1).to_numpy()
         rows = np.flatnonzero((topics >= 0) & self.may_lead[topics])
+        if self.min_fit is not None:
+            rows = rows[labels[FIT].to_numpy()[rows] >= np.float32(self.min_fit)]
         topics = topics[rows]
         if self.min_weight:
             rows, topics = self._heavy(labels, rows)

@@ -4,26 +4,29 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from distributed import Client
 from scipy.sparse import csr_array
 from upath import UPath
 
 from gibbsflow._analysis import rising
 from gibbsflow._analysis.new_themes import Theme, find_themes
+from gibbsflow._cluster.partitions import map_partitions
 from gibbsflow._cluster.runtime import Runtime
 from gibbsflow._cluster.survey import survey
 from gibbsflow._errors import InputError
 from gibbsflow._inference.priors.kinds import prior_of
-from gibbsflow._jobs.publish import Lineage, drafting_model
+from gibbsflow._jobs.publish import Lineage, ModelDraft, drafting_model
 from gibbsflow._jobs.subtopics import SubtopicPlan
 from gibbsflow._logs import logger, silenced
 from gibbsflow._settings.base import Affects
 from gibbsflow._settings.job import JobSettings
 from gibbsflow._store.cells import as_cells, as_matrix, write_cells
 from gibbsflow._store.corpus import Part, StoredCorpus
-from gibbsflow._store.files import fingerprint, read_table
+from gibbsflow._store.files import fingerprint, has_fit, read_schema, read_table
 from gibbsflow._store.manifests import Nights, PartAge, Window
 from gibbsflow._store.mapping import TopicMapping
+from gibbsflow._store.mixtures import with_fit, write_rows
 from gibbsflow._store.model import UNEDITED, StoredModel
 from gibbsflow._store.state import State
 from gibbsflow._store.swap import take_files
@@ -95,6 +98,7 @@ def train_night(
         names = before.names + [None] * len(themes)
         sampled = _with_frozen(draft.sample(job, corpus.parts[night.first_new :], names), before, taken)
 
+        _upgrade_rows(client, draft, before)
         take_files(draft.scratch, draft.folder, [file.name for file in taken.rewritten])
         draft.keep.difference_update(file.name for file in taken.superseded)
         addition = corpus.manifest.addition if night.new else None
@@ -113,6 +117,21 @@ def train_night(
         subtopics = SubtopicPlan.of(corpus, before.path, as_before, _same_words(before, corpus))
         draft.complete(sampled, job.config.prior, nights, subtopics)
     return StoredModel.open(before.path)
+
+
+def _upgrade_rows(client: Client, draft: ModelDraft, before: StoredModel) -> None:
+    """Rows from before release 0.3 gain a null `fit`, so that all the model's files have the same columns."""
+    names = [f"document_topics/{entry.name}" for entry in before.manifest.parts]
+    if not has_fit(read_schema(before.unedited_folder / names[0]).names):
+        map_partitions(
+            client, add_null_fit, [(before.unedited_folder / name, draft.folder / name) for name in names]
+        )
+        draft.keep.difference_update(names, [f"{UNEDITED}/{name}" for name in names])
+
+
+def add_null_fit(path: UPath, target: UPath) -> None:
+    rows = read_table(path)
+    write_rows(target, with_fit(rows, pa.nulls(len(rows), pa.float32())))
 
 
 def check_trainable(

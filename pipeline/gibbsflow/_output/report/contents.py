@@ -65,6 +65,7 @@ def gather(
         "time": None,
         "group": None,
         "news": _describe_news(model, builder, tonight, excerpts),
+        "fits": sums.fits.for_the_page(),
         "about": builder.shown_columns(axes),
         "kept": [name for name in builder.columns if name != "id"],
         "run": _describe_run(model, int(sums.leading.sum())),

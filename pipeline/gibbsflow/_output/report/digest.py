@@ -16,6 +16,7 @@ from gibbsflow._analysis.shares import ShareSums
 from gibbsflow._columns.axes import Axis, AxisSummary
 from gibbsflow._columns.date_formats import DateSummary, FormatTrial
 from gibbsflow._errors import InputError
+from gibbsflow._output.report.fits import Fits
 from gibbsflow._output.report.typical import ShownDocument, most_typical, typical_documents
 from gibbsflow._settings.report import Reporting
 from gibbsflow._store.files import fingerprint, kept_columns, read_table, write_table
@@ -24,7 +25,7 @@ from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import publish_file
 from gibbsflow._version import __version__
 
-_LAYOUT = 6
+_LAYOUT = 7
 """A digest of another layout counts as missing, and is made again from the rows."""
 
 
@@ -37,6 +38,7 @@ class Digest(NamedTuple):
     typical: dict[int, list[ShownDocument]]
     clusters: list[str | None]
     """For each axis, the column by which its `shares` are clustered."""
+    fits: Fits
 
     def write(self, path: UPath, key: str) -> None:
         """One row of Parquet: a list for each array and each column of the groups, and the rest as JSON."""
@@ -50,6 +52,7 @@ class Digest(NamedTuple):
             shapes,
             self.typical,
             self.clusters,
+            self.fits,
         ]
         arrays = {column: groups[column].combine_chunks() for column in groups.column_names}
         for axis, sums in enumerate(self.shares):
@@ -71,7 +74,7 @@ class Digest(NamedTuple):
 
     @classmethod
     def _from_json(cls, table: pa.Table, summary: Any, group_column: str | None, *sums: Any) -> Self:
-        (size, dates, _), (leading, shapes, typical, clusters) = summary, sums
+        (size, dates, _), (leading, shapes, typical, clusters, fits) = summary, sums
         arrays = {name: table[name][0].values for name in table.column_names[1:]}
         if dates:
             column, present, trials = dates
@@ -90,7 +93,7 @@ class Digest(NamedTuple):
             for axis, own in enumerate(shapes)
         ]
         shown = {int(topic): documents for topic, documents in typical.items()}
-        return cls(AxisSummary(size, dates, groups), np.array(leading), shares, shown, clusters)
+        return cls(AxisSummary(size, dates, groups), np.array(leading), shares, shown, clusters, Fits(*fits))
 
 
 def digest_key(model: str | None, wanted: Reporting, has_excerpts: bool) -> str:
@@ -165,7 +168,8 @@ class DigestBuilder:
         typical = typical_documents(
             self._client, paths, self._excerpts, sums.candidates, self.shown_columns(axes), self._shown, level
         )
-        return Digest(summary, sums.leading, sums.shares, typical, clusters)
+        fits = Fits.of(self._client, paths, self._excerpts, self.shown_columns(axes))
+        return Digest(summary, sums.leading, sums.shares, typical, clusters, fits)
 
     def _joined(self, before: Digest, tonight: Digest) -> Digest:
         added = len(tonight.leading) - len(before.leading)
@@ -180,6 +184,7 @@ class DigestBuilder:
                 for topic in sorted(before.typical | tonight.typical)
             },
             tonight.clusters,
+            before.fits.plus(tonight.fits),
         )
 
 

@@ -162,6 +162,16 @@ function cleaningCard() {
   return h("div.row", card("How the text was cleaned", "--language and --strip change this.", text));
 }
 
+function worstFitsCard() {
+  if (!data.fits) return null;
+  const fit = d3.format(".1f");
+  const about =
+    "The documents that the topics explain least. A fit is the mean log-likelihood of a document’s words, " +
+    `and the average document’s is ${fit(data.fits.mean)}. ${data.noExcerpts ?? ""}`;
+  const items = data.fits.worst.map((each) => documentItem(each, `fit ${fit(each.fit)}`));
+  return h("div.row", card("Worst fits", about, h("ol.documents", items)));
+}
+
 function runPage() {
   const { device, workers } = run.hardware;
   const kinds = d3.rollups(
@@ -214,6 +224,7 @@ function runPage() {
       card("Training", run.nights > 1 && "This and the curves are of the last night.", training),
       !scope.labelled && droppedCard(),
     ),
+    worstFitsCard(),
     cleaningCard(),
     h("div.row", settings),
   ];

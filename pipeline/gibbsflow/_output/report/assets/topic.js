@@ -76,22 +76,20 @@ function marked(text, marks) {
   return [...stretches.map((each, place) => (place % 2 ? h("mark", each) : each)), rest.join("")];
 }
 
+/** `value` says why the document is listed. */
+function documentItem({ id, text, marks, dir, about }, value) {
+  const details = about.map(
+    (each, place) => each && h("bdi", data.about[place] === "passage" ? `passage ${each}` : each),
+  );
+  return h(
+    "li",
+    h("div.source", h("bdi.id", id), details, h("span.value", value)),
+    text && h("blockquote", { dir }, marks ? marked(text, marks) : text),
+  );
+}
+
 function documentsCard(topic) {
-  const item = ({ id, text, marks, dir, weight, about }) => {
-    const details = about.map(
-      (value, place) => value && h("bdi", data.about[place] === "passage" ? `passage ${value}` : value),
-    );
-    return h(
-      "li",
-      h(
-        "div.source",
-        h("bdi.id", id),
-        details,
-        h("span.value", `${d3.format(".0%")(weight)} this ${nounOf(topic)}`),
-      ),
-      text && h("blockquote", { dir }, marked(text, marks)),
-    );
-  };
+  const item = (each) => documentItem(each, `${d3.format(".0%")(each.weight)} this ${nounOf(topic)}`);
   const about = topic.documents.length
     ? (data.noExcerpts ?? `A word is marked if this is its likeliest ${nounOf(topic)} in that document.`)
     : `No document uses this ${nounOf(topic)}.`;
