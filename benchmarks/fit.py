@@ -47,7 +47,7 @@ def main(output: str) -> None:
     unseen = pa.concat_tables(
         pa.table({"text": own, "corpus": [name] * len(own)}) for name, (_, own) in texts.items()
     )
-    with tempfile.TemporaryDirectory() as scratch, connect(Machine()) as client:
+    with tempfile.TemporaryDirectory() as scratch, connect(Machine.take({})) as client:
         for name, (training, _) in texts.items():
             model = gf.run(pa.table({"text": training}), Path(scratch, name), topics=TOPICS, client=client)
             gf.infer(model, unseen, Path(scratch, "labels"), keep_column="corpus", client=client)
