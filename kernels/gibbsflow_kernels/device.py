@@ -16,7 +16,6 @@ from gibbsflow_kernels.layout import (
     Mixtures,
     OffloadedChunk,
     Rows,
-    Samples,
     SparseCounts,
     Topics,
     offsets,
@@ -144,27 +143,15 @@ class Device(Protocol):
         that of the same document's tokens in `hidden`.
         """
 
-    def count_topics(self, samples: Sequence[Samples], rows: int, size: int) -> SparseCounts:
-        """Each document's topic counts, the commonest first, as `rows` sparse rows on the host.
-
-        A topic is left out if it averages under half a token and under a twentieth of the commonest.
-        """
+    def count_topics(self, documents: Array, chunk: Chunk, size: int) -> SparseCounts:
+        """The chosen documents' topic counts, as sparse rows on the host, in no set order."""
 
     def score(
-        self,
-        documents: Array,
-        starts: Array,
-        samples: Array,
-        scored: Chunk,
-        most: int,
-        counts: Counts,
-        rows: Rows,
-        sums: Array,
+        self, documents: Array, chunk: Chunk, most: int, counts: Counts, rows: Rows, sums: Array
     ) -> None:
         """Add to `sums` (int64, 2) the log-likelihood in units of 2^-24, and the number of words.
 
-        The words are up to `most`, evenly spaced, of each chosen document in `scored`. Its mixture
-        comes from the same document in `samples`.
+        The words are up to `most`, evenly spaced, of each chosen document. Its tokens give its mixture.
         """
 
 

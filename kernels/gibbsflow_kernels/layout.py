@@ -64,15 +64,6 @@ class Counts(NamedTuple):
     counts: Array  # int32
 
 
-class Samples(NamedTuple):
-    """The topics of some of a chunk's documents, in one sweep or in several."""
-
-    documents: Array  # int64: their places in the chunk
-    rows: Array  # int64: their places in a result
-    starts: Array  # the chunk's
-    topics: Array  # uint16 (sweeps, the chunk's tokens)
-
-
 class Changes(NamedTuple):
     """Where changes to the counts are added up: a region of `slots` for each word."""
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gibbsflow_kernels.backends import open_device
 from gibbsflow_kernels.cpu.sparse_counts import sum_sparse_counts
 from gibbsflow_kernels.inference import EVERY_WORD, Completion, inference_batch, mean_log, mixtures
-from gibbsflow_kernels.layout import Samples, SparseCounts
+from gibbsflow_kernels.layout import SparseCounts
 from gibbsflow_kernels.priors import Priors
 from gibbsflow_kernels.table import Table
 from sampling import Chain, dense, recount, zipf_words
@@ -104,9 +104,7 @@ def test_each_documents_counts_sum_to_its_length(device):
     chain.sweep()
     for chunk, members in zip(chain.batch.chunks, chain.batch.members, strict=True):
         everyone = device.put(np.arange(len(members)))
-        found = device.count_topics(
-            [Samples(everyone, everyone, chunk.starts, chunk.topics[None])], len(members), 33
-        )
+        found = device.count_topics(everyone, chunk, 33)
         assert dense(found, 33).sum(1).tolist() == [LENGTHS[member] for member in members]
 
 
@@ -118,9 +116,7 @@ def test_the_score_is_the_log_of_theta_times_phi(device):
     sums, table = device.zeros(2, np.int64), chain.table
     for chunk in chain.batch.chunks:
         everyone = device.put(np.arange(len(chunk.numbers)))
-        device.score(
-            everyone, chunk.starts, chunk.topics[None], chunk, EVERY_WORD, table.counts, table.rows, sums
-        )
+        device.score(everyone, chunk, EVERY_WORD, table.counts, table.rows, sums)
 
     topics, owners = chain.batch.topics(), np.repeat(np.arange(len(lengths)), lengths)
     theta = recount(owners, topics, len(lengths), size) + priors.alpha

@@ -171,6 +171,16 @@ def test_the_overview_has_labels_counts_and_changes(show, page, job, width):
     visit_every_view(page)
 
 
+def test_the_run_lists_the_worst_fits_as_text(show, page, job, data_of):
+    page.set_viewport_size({"width": 390, "height": 700})
+    show(job / "report.html", "run")
+    card, worst = page.locator(".card:has-text('Worst fits')"), data_of(job / "report.html")["fits"]["worst"]
+    expect(card.locator(".id")).to_have_text([each["id"] for each in worst])
+    expect(card.locator("blockquote")).to_have_text([each["text"] for each in worst])
+    expect(card.locator(".value").first).to_have_text(f"fit −{-worst[0]['fit']:.1f}")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
 @firefox_only_if_slow
 def test_the_run_tells_how_the_text_was_cleaned(show, page, client, tmp_path):
     footer = "This message is confidential, for you & for no one else, <3"

@@ -30,7 +30,6 @@ from gibbsflow_kernels.layout import (
     Mixtures,
     OffloadedChunk,
     Rows,
-    Samples,
     SparseCounts,
     Topics,
     offsets,
@@ -131,16 +130,7 @@ class Cpu:
         self.renumber(chunk.topics, np.zeros(1, np.uint16))
         self.sample(batch.chunks, table.rows, np.uint64(0), changes)
         Completion(self, one, np.zeros(1, np.int32), one).score(table)
-        self.score(
-            one - 1,
-            chunk.starts,
-            chunk.topics[None],
-            chunk,
-            1,
-            table.counts,
-            table.rows,
-            np.zeros(2, np.int64),
-        )
+        self.score(one - 1, chunk, 1, table.counts, table.rows, np.zeros(2, np.int64))
 
     def put(self, array: np.ndarray) -> Array:
         return np.require(array, requirements=["C", "W"])  # Numba compiles anew for read-only arrays
@@ -282,33 +272,18 @@ class Cpu:
         for batch in self._batches(chunks, _MIXTURE_SWEEPS):
             self._run(*(job(number, cuts) for number, cuts in batch.items()))
 
-    def count_topics(self, samples: Sequence[Samples], rows: int, size: int) -> SparseCounts:
-        tokens = np.zeros(rows, np.int64)
-        for each in samples:
-            tokens[each.rows] = np.diff(each.starts)[each.documents] * len(each.topics)
-        room = offsets(np.minimum(tokens, size))
-        out = Counts(
-            room, np.zeros(rows, np.int32), np.empty(room[-1], np.uint16), np.empty(room[-1], np.int32)
-        )
-        for each in samples:
-            self._over_documents(
-                per_document.count_topics, tokens[each.rows] // len(each.topics), each, size, out
-            )
+    def count_topics(self, documents: Array, chunk: Chunk, size: int) -> SparseCounts:
+        tokens = chunk.starts[documents + 1] - chunk.starts[documents]
+        room, lengths = offsets(np.minimum(tokens, size)), np.zeros(len(documents), np.int32)
+        out = Counts(room, lengths, np.empty(room[-1], np.uint16), np.empty(room[-1], np.int32))
+        self._over_documents(per_document.count_topics, tokens, documents, chunk, size, out)
         return pack(self, out)
 
     def score(
-        self,
-        documents: Array,
-        starts: Array,
-        samples: Array,
-        scored: Chunk,
-        most: int,
-        counts: Counts,
-        rows: Rows,
-        sums: Array,
+        self, documents: Array, chunk: Chunk, most: int, counts: Counts, rows: Rows, sums: Array
     ) -> None:
-        arguments = documents, starts, samples, scored, most, counts, rows, sums
-        self._over_documents(per_document.score, starts[documents + 1] - starts[documents], *arguments)
+        tokens = chunk.starts[documents + 1] - chunk.starts[documents]
+        self._over_documents(per_document.score, tokens, documents, chunk, most, counts, rows, sums)
 
 
 def _cuts(starts: Array, size: int) -> Array:

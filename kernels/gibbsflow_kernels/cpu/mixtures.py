@@ -16,7 +16,6 @@ import numpy as np
 from gibbsflow_kernels.cpu.alpha import own_alpha
 from gibbsflow_kernels.cpu.calls import shared
 from gibbsflow_kernels.cpu.common import F32, I64, U64, as_bits, as_float, bit_length, fma, inline
-from gibbsflow_kernels.cpu.documents import sort_falling
 from gibbsflow_kernels.cpu.vectors import BLOCK, WEIGHT_UNITS, add_shares, weigh_topics
 from gibbsflow_kernels.layout import COMMON, HEADER, SLOT_GROUP, Array, Chunk, Counts, Mixtures, Topics
 
@@ -139,6 +138,20 @@ def _add_run(
 
 
 @inline
+def _sort_falling(keys: Array, length: int) -> None:
+    """Shell sort: quick on a few dozen keys, tolerable on thousands, and quick to compile."""
+    gap = length
+    while gap > 1:
+        gap = gap // 3 + 1 if gap > 12 else 1
+        for i in range(gap, length):
+            key, j = keys[U64(i)], i
+            while j >= gap and keys[U64(j - gap)] < key:
+                keys[U64(j)] = keys[U64(j - gap)]
+                j -= gap
+            keys[U64(j)] = key
+
+
+@inline
 def _list_topics(n_dk: Array, keys: Array, out: Counts, row: int) -> None:
     top, found = 0, 0
     for k in range(len(n_dk)):
@@ -147,7 +160,7 @@ def _list_topics(n_dk: Array, keys: Array, out: Counts, row: int) -> None:
     for k in range(len(n_dk)):
         keys[U64(found)] = as_bits(n_dk[U64(k)]) << 16 | (0xFFFF - k)
         found += n_dk[U64(k)] > least
-    sort_falling(keys, found)
+    _sort_falling(keys, found)
     out.lengths[row] = min(found, out.starts[row + 1] - out.starts[row])
     for j in range(out.lengths[row]):
         out.topics[out.starts[row] + j] = 0xFFFF - (keys[j] & 0xFFFF)

@@ -26,11 +26,6 @@ struct Counts {
     int* counts;
 };
 
-struct Samples {
-    const i64 *documents, *rows, *starts;
-    const u16* topics;
-};
-
 struct Link {
     i64 kind;
     const float* weights;
@@ -85,14 +80,13 @@ __device__ __forceinline__ T warp_sum(T x) {
     return x;
 }
 
-// The block counts one document's topics over `depth` samples, each `tokens` long, into shared memory.
-__device__ __forceinline__ u32* count_samples(const u16* samples, int depth, i64 tokens, i64 first, i64 last, int K) {
+// The block counts one document's topics into shared memory.
+__device__ __forceinline__ u32* count_tokens(const u16* topics, i64 first, i64 last, int K) {
     u32* n_dk = (u32*)shared_memory;
     __syncthreads();  // the last document's counts are finished with
     for (int k = threadIdx.x; k < K; k += blockDim.x) n_dk[k] = 0;
     __syncthreads();
-    for (i64 i = first + threadIdx.x; i < last; i += blockDim.x)
-        for (int s = 0; s < depth; s++) atomicAdd(n_dk + samples[s * tokens + i], 1u);
+    for (i64 i = first + threadIdx.x; i < last; i += blockDim.x) atomicAdd(n_dk + topics[i], 1u);
     __syncthreads();
     return n_dk;
 }

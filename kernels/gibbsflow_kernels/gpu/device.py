@@ -23,7 +23,6 @@ from gibbsflow_kernels.layout import (
     Link,
     Mixtures,
     Rows,
-    Samples,
     SparseCounts,
     Topics,
     offsets,
@@ -236,39 +235,27 @@ class Gpu(Memory):
 
         self._streams.launch_each(chunks, launch_one)
 
-    def count_topics(self, samples: Sequence[Samples], rows: int, size: int) -> SparseCounts:
-        def run(out: Counts, unsorted: Array) -> None:
-            for each in samples:
-                depth, tokens = each.topics.shape
-                arguments = each, np.int32(depth), tokens, np.int32(size), out, unsorted
-                self._launch(
-                    "documents.cu", "count_topics", len(each.rows), _THREADS, *arguments, shared=4 * size
-                )
+    def count_topics(self, documents: Array, chunk: Chunk, size: int) -> SparseCounts:
+        def run(starts: Array, topics: Array, counts: Array) -> Array:
+            out = Counts(starts, cp.zeros(len(documents), np.int32), topics, counts)
+            arguments = documents, chunk, np.int32(size), out
+            self._launch(
+                "documents.cu", "count_topics", len(documents), _THREADS, *arguments, shared=4 * size
+            )
+            return out.lengths
 
-        lengths = cp.zeros(rows, np.int32)
-        run(Counts(None, lengths, None, None), None)
-        on_host = self.get(lengths)
-        starts = offsets(on_host)
+        lengths = self.get(run(None, None, None))
+        starts = offsets(lengths)
         topics, counts = cp.empty(starts[-1], np.uint16), cp.empty(starts[-1], np.int32)
-        run(Counts(self.put(starts), lengths, topics, counts), cp.empty_like(topics))
-        return SparseCounts(on_host, self.get(topics), self.get(counts))
+        run(self.put(starts), topics, counts)
+        return SparseCounts(lengths, self.get(topics), self.get(counts))
 
     def score(
-        self,
-        documents: Array,
-        starts: Array,
-        samples: Array,
-        scored: Chunk,
-        most: int,
-        counts: Counts,
-        rows: Rows,
-        sums: Array,
+        self, documents: Array, chunk: Chunk, most: int, counts: Counts, rows: Rows, sums: Array
     ) -> None:
-        size = len(rows.alias)
-        source = documents, starts, samples, np.int32(len(samples)), samples.shape[1], np.int32(size)
-        arguments = *source, scored, most, counts, rows, sums
+        arguments = documents, chunk, np.int32(len(rows.alias)), most, counts, rows, sums
         self._over_documents(
-            "documents.cu", "score", len(documents), _THREADS, rows.link, scored.features, *arguments
+            "documents.cu", "score", len(documents), _THREADS, rows.link, chunk.features, *arguments
         )
 
 

@@ -35,7 +35,7 @@ extern "C" __global__ void regression_sums(
     i64 chosen, const i64* documents, Chunk chunk, Link link, int K, u64* sums, Room room) {
     for (i64 c = blockIdx.x; c < chosen; c += gridDim.x) {
         const i64 d = documents[c], first = chunk.starts[d], last = chunk.starts[d + 1];
-        const u32* n_dk = count_samples(chunk.topics, 1, 0, first, last, K);
+        const u32* n_dk = count_tokens(chunk.topics, first, last, K);
         const OwnAlpha own = block_alpha(link, chunk.features, d, K, room);
         const float* x = chunk.features + d * room.features;
         const float whole = rise(own.sum(), last - first);

@@ -78,7 +78,7 @@ extern "C" __global__ void document_gains(
     u16* present = (u16*)((u32*)shared_memory + K);
     for (i64 c = blockIdx.x; c < chosen; c += gridDim.x) {
         const i64 d = documents[c];
-        const u32* n_dk = count_samples(chunk.topics, 1, 0, chunk.starts[d], chunk.starts[d + 1], K);
+        const u32* n_dk = count_tokens(chunk.topics, chunk.starts[d], chunk.starts[d + 1], K);
         if (threadIdx.x == 0) found = 0;  // counting has a barrier, so the last list is finished with
         __syncthreads();
         for (int k = threadIdx.x; k < K; k += blockDim.x)

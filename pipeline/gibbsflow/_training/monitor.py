@@ -80,9 +80,7 @@ class Monitor:
         sums = device.zeros(2, np.int64)
         most = EVERY_WORD if self._score_all else _WORDS_OF_A_DOCUMENT
         for stored, places in self._scored:
-            chunk = device.view(stored)
-            samples = chunk.topics[None]
-            device.score(places, chunk.starts, samples, chunk, most, table.counts, table.rows, sums)
+            device.score(places, device.view(stored), most, table.counts, table.rows, sums)
         return device.get(sums)
 
     def _top_words(self) -> dict[int, list[int]]:

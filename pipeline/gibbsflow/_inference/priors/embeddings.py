@@ -27,7 +27,7 @@ from gibbsflow._store.corpus import Part, StoredCorpus, read_part, unpack_words
 from gibbsflow._store.files import kept_columns
 from gibbsflow._store.manifests import Embedder, StoredEmbeddings
 from gibbsflow_kernels.device import Device
-from gibbsflow_kernels.layout import SOFTMAX, Link, Samples, SparseCounts, offsets, sweep_key
+from gibbsflow_kernels.layout import SOFTMAX, Link, SparseCounts, offsets, sweep_key
 from gibbsflow_kernels.priors import Priors
 
 _STRENGTH = 4.0
@@ -198,8 +198,7 @@ class Embeddings(WeightedPrior):
         sums = np.zeros((topics, dimensions), np.int64)
         for chunk, places in sample:
             chosen = device.put(places)
-            samples = Samples(chosen, device.put(np.arange(len(places))), chunk.starts, chunk.topics[None])
-            n_dk = device.count_topics([samples], len(places), topics)
+            n_dk = device.count_topics(chosen, chunk, topics)
             starts = offsets(n_dk.lengths)
             tokens = np.repeat(np.diff(offsets(n_dk.counts)[starts]), n_dk.lengths)
             shares = n_dk.counts.astype(np.int64) * _SHARE_UNITS // tokens
