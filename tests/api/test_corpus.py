@@ -202,7 +202,7 @@ def test_the_command(client, tmp_path, capsys):
         "words": 2,
     }
     assert pq.read_table(tmp_path / "out/documents").to_pylist() == [
-        {"id": "x", "words": [0, 1], "year": 2020}
+        {"id": "x", "words": [0, 1], "unknown": 0, "year": 2020}
     ]
 
 

@@ -49,7 +49,7 @@ def test_new_texts_get_vectors(job, client, minilm, tmp_path):
 
     gf.infer(job, NEW, tmp_path / "new", client=client)
     rows = pq.read_table(tmp_path / "new")
-    assert rows.column_names == ["id", "tokens", "top_topic", "topics", "weights", "unknown"]
+    assert rows.column_names == ["id", "tokens", "top_topic", "fit", "topics", "weights", "unknown"]
     assert rows["top_topic"].to_pylist() == [pets, money, None]
     assert 1 < gf.evaluate(job, ["cat dog puppy rabbit tax debt loan"] * 5, client=client)["perplexity"] < 100
 

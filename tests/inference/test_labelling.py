@@ -323,7 +323,7 @@ def test_every_column_is_kept_whatever_its_shape(planted, command, partition_siz
     command("infer", planted.model.path, tmp_path / "a.jsonl", "-o", tmp_path / "out", "--keep-all-columns")
     rows = rows_in(tmp_path / "out")
     assert rows["top_topic"].to_pylist() == [1, 0, 2]
-    assert rows.select(rows.column_names[7:]).to_pydict() == {
+    assert rows.select(rows.column_names[8:]).to_pydict() == {
         "text": [record["text"] for record in records],
         "kept_name": ["N", None, None],
         "kept_kept_name": ["K", None, None],
@@ -338,7 +338,7 @@ def test_a_shard_with_a_further_column_adds_it_to_every_part(write, infer, label
     infer(keep_all_columns=True)
     write("b.parquet", 2, extra=[1, 2])
     rows = infer(keep_all_columns=True)
-    assert labelled == [2] and rows.column_names[7:] == ["text", "place", "scores", "extra"]
+    assert labelled == [2] and rows.column_names[8:] == ["text", "place", "scores", "extra"]
     assert rows["extra"].to_pylist() == [None, None, None, 1, 2]
     assert rows["scores"].to_pylist() == [[1.5], [], None, None, None]
 

@@ -48,14 +48,15 @@ def infer(table, lengths, words, features=None):
     return mixtures(table, batch)
 
 
-def in_float64(n_wk, beta, alpha, words):
+def in_float64(n_wk, priors, alpha, words):
     """The passes of docs/sampler.md. Returns n_dk and the log-likelihood."""
-    totals = n_wk.sum(axis=0) + len(n_wk) * beta
+    beta, totals = priors.beta, n_wk.sum(axis=0) + len(n_wk) * priors.beta
     e, b = n_wk[words] / totals, beta / totals * np.where(n_wk.any(axis=0), 1, 2.0**-50)
-    likelihoods = (e + b) @ alpha / alpha.sum()
-    n_dk = assumed = ((e + b) * alpha / alpha.sum() / likelihoods[:, None]).sum(axis=0)
+    first = alpha / priors.alpha * totals
+    likelihoods = (e + b) @ first / first.sum()
+    n_dk = assumed = ((e + b) * first / first.sum() / likelihoods[:, None]).sum(axis=0)
     for _ in range(len(words).bit_length() - 1):
-        z = likelihoods[:, None] * (len(words) - 1 + alpha.sum())
+        z = likelihoods[:, None] * ((assumed + alpha).sum() - 1)
         weights = (assumed + alpha) * (e / (z + e) + b / z)
         likelihoods = likelihoods * weights.sum(axis=1)
         n_dk = (weights / weights.sum(axis=1, keepdims=True)).sum(axis=0)
@@ -70,7 +71,7 @@ def test_the_passes_follow_their_formula(device, kind, size):
     for words, alpha, found, logarithm in zip(
         DOCUMENTS, alphas, dense(counts, size), log_likelihoods, strict=True
     ):
-        n_dk, expected = in_float64(n_wk, priors.beta, alpha, words)
+        n_dk, expected = in_float64(n_wk, priors, alpha, words)
         is_listed = n_dk > min(0.5, n_dk.max() / 20)
         np.testing.assert_allclose(found, n_dk * is_listed, rtol=2e-3, atol=1e-5 * len(words))
         assert logarithm == pytest.approx(expected, rel=1e-4)
@@ -81,7 +82,7 @@ def test_the_passes_follow_their_formula(device, kind, size):
 def test_completion_scores_one_half_by_the_mixture_of_the_other(device):
     n_wk, (priors, _, _), words = random_counts(40), priors_of(COMMON, 40), DOCUMENTS[10]
     is_seen = (uniform(np.arange(100), 0) < 0.5) | (np.arange(100) == 0)
-    theta = in_float64(n_wk, priors.beta, priors.alpha, words[is_seen])[0] + priors.alpha
+    theta = in_float64(n_wk, priors, priors.alpha, words[is_seen])[0] + priors.alpha
     phi = (n_wk + priors.beta) / (n_wk + priors.beta).sum(axis=0)
     expected = np.log(phi[words[~is_seen]] @ theta / theta.sum())
     halves = Completion(device, np.array([100]), words, np.zeros(1, np.int64))
@@ -91,7 +92,7 @@ def test_completion_scores_one_half_by_the_mixture_of_the_other(device):
 
 def test_short_documents_are_near_their_exact_posterior(device):
     rng, alpha, beta = np.random.default_rng(0), np.array([0.05, 0.1, 0.3, 0.6]), 0.05
-    n_wk = (rng.gamma(0.3, 100, (20, 4))).astype(int)
+    n_wk = (2000 * alpha * rng.dirichlet(np.full(20, 0.3), 4).T).astype(int)
     phi, table = (n_wk + beta) / (n_wk + beta).sum(axis=0), table_of(device, n_wk, Priors(alpha, beta))
     for length in 1, 2, 4, 6:
         documents, topics = (

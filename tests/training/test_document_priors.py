@@ -77,7 +77,7 @@ def test_infer_gives_training_documents_their_own_mixtures(train, known, client,
         gf.infer(model, source, tmp_path / "inferred", client=client)
         rows = pq.read_table(tmp_path / "inferred")
         assert (
-            rows["weights"].equals(model.document_topics["weights"]) and "vector" not in rows.column_names[:7]
+            rows["weights"].equals(model.document_topics["weights"]) and "vector" not in rows.column_names[:8]
         )
 
     with pytest.raises(gf.InputError, match="'(group|vector)'.*The model was trained with --(cov|emb)"):

@@ -77,6 +77,12 @@ def test_tickets_of_which_many_are_alike(shared, client, tmp_path, topics):
     check(model, model.mixtures.toarray())
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_tiny_fixed_alpha_that_says_nothing_of_the_shares(planted_corpus, train, shape):
+    model = train(planted_corpus(shape, True)[1], topics=40, iterations=300, alpha=0.001, fixed_priors=True)
+    check(model, model.mixtures.toarray())
+
+
 def repeated_texts(name):
     rng, words = np.random.default_rng(0), np.char.add("w", np.arange(200).astype(str))
     if name == "five texts":

@@ -22,7 +22,7 @@ from gibbsflow_kernels.layout import COMMON, HEADER, SLOT_GROUP, Array, Chunk, C
 _TOKEN_UNITS, _RUN = F32(2.0**20), 2048  # The shares of a run of tokens fit in 32 bits.
 _IF_EMPTY = F32(2.0**-50)  # Smoothing gives an empty topic 1 / V of each word, and others often have less.
 _COLUMNS = 32
-_HALF = F32(0.5)
+_HALF, _LEAST_ALPHA = F32(0.5), F32(1e-20)
 
 
 class Scratch(NamedTuple):
@@ -55,20 +55,35 @@ def _log(x: F32) -> int:
 
 
 @inline
-def _set_shares(scratch: Scratch, n_dk: Array, alpha: Array, floors: Array, columns: Array) -> F32:
-    """Returns the sum of s_k b_k, added in columns as a warp does."""
-    for k in range(len(alpha)):
-        scratch.shares[U64(k)] = n_dk[U64(k)] + alpha[U64(k)]
-        scratch.smoothing[U64(k)] = scratch.shares[U64(k)] * floors[U64(k)]
+def _sum(values: Array, columns: Array) -> F32:
+    """In columns, as a warp adds them."""
     for lane in range(_COLUMNS):
-        columns[U64(lane)] = scratch.smoothing[U64(lane)]
-    for first in range(_COLUMNS, len(alpha), _COLUMNS):
+        columns[U64(lane)] = values[U64(lane)]
+    for first in range(_COLUMNS, len(values), _COLUMNS):
         for lane in range(len(columns)):
-            columns[U64(lane)] += scratch.smoothing[U64(first + lane)]
+            columns[U64(lane)] += values[U64(first + lane)]
     for half in (16, 8, 4, 2, 1):
         for lane in range(half):
             columns[U64(lane)] += columns[U64(lane + half)]
     return columns[0]
+
+
+@inline
+def _start_pass(scratch: Scratch, floors: Array, own: F32, columns: Array) -> Pass:
+    """With the shares that `scratch` has. `floors` has b_k."""
+    for k in range(len(floors)):
+        scratch.smoothing[U64(k)] = scratch.shares[U64(k)] * floors[U64(k)]
+    return Pass(_sum(scratch.shares, columns) - own, own, _sum(scratch.smoothing, columns))
+
+
+@inline
+def _assume(number: int, n_dk: Array, assumed: Array, alpha: Array, shares: Array) -> None:
+    """Set the shares for the second pass or a later one. From the third, counts move twice as far."""
+    for k in range(len(alpha)):
+        latest = n_dk[U64(k)]
+        further = max(latest + latest - assumed[U64(k)], latest / F32(4))
+        assumed[U64(k)] = further if number > 1 else latest
+        shares[U64(k)], n_dk[U64(k)] = assumed[U64(k)] + alpha[U64(k)], 0
 
 
 @inline
@@ -189,39 +204,35 @@ def mixtures(
         np.zeros(room, np.uint32),
         (1 << bit_length(size - 1)) - 1,
     )
-    n_dk, before, alpha = np.empty(size, np.float32), np.empty(size, np.float32), rows.link.alpha.copy()
-    floors, live_floors = np.empty(size, np.float32), np.empty(size, np.float32)  # b_k
+    n_dk, assumed, alpha = np.empty(size, np.float32), np.empty(size, np.float32), rows.link.alpha.copy()
+    floors, live_floors, per_alpha = np.empty(size, np.float32), np.empty(size, np.float32), alpha.copy()
     for k in range(size):
         scratch.scales[k], floors[k] = rows.scales[k, 0], rows.beta * rows.scales[k, 0]
         live_floors[k] = floors[k] if topics.totals[k] else floors[k] * _IF_EMPTY
-    columns, keys, alpha_sum = np.empty(_COLUMNS, np.float32), np.empty(size + 1, np.int64), rows.alpha_sum
+        per_alpha[k] = rows.scales[k, 2] / max(alpha[k], _LEAST_ALPHA)
+    columns, keys = np.empty(_COLUMNS, np.float32), np.empty(size + 1, np.int64)
     likelihoods = np.empty(chunk.starts[cuts[task] + 1] - chunk.starts[cuts[task]], np.float32)
 
     for d in range(cuts[task], cuts[task + 1]):
         words = chunk.words[chunk.starts[d] : chunk.starts[d + 1]]
         if rows.link.kind != COMMON:
-            alpha_sum = own_alpha(rows.link, chunk.features[d], alpha, keys)
+            own_alpha(rows.link, chunk.features[d], alpha, keys)
         for i in range(len(words)):
             likelihoods[U64(i)] = _most_likelihood(topics, words[U64(i)])
-        for k in range(size):
-            n_dk[U64(k)] = 0
+        for k in range(size):  # The first pass goes by the topics' sizes, times what features do to alpha.
+            scratch.shares[U64(k)], n_dk[U64(k)] = alpha[U64(k)] * per_alpha[U64(k)], 0
         for number in range(bit_length(len(words))):
-            for k in range(size):  # From the third pass, it steps as far again as the last pass did.
-                latest = n_dk[U64(k)]
-                before[U64(k)] = (
-                    max(latest + latest - before[U64(k)], latest / F32(4)) if number > 1 else latest
-                )
-                n_dk[U64(k)] = 0
-            others = F32(len(words) - 1 if number else 0) + alpha_sum
-            this = Pass(others, F32(number > 0), _set_shares(scratch, before, alpha, live_floors, columns))
+            if number:
+                _assume(number, n_dk, assumed, alpha, scratch.shares)
+            this = _start_pass(scratch, live_floors, F32(number > 0), columns)
             for at in range(0, len(words), _RUN):
                 _add_run(topics, scratch, this, words[at : at + _RUN], likelihoods[at:], n_dk)
 
         logarithms = 0
         if len(hidden.starts):
-            this = Pass(
-                F32(len(words)) + alpha_sum, F32(0), _set_shares(scratch, n_dk, alpha, floors, columns)
-            )
+            for k in range(size):
+                scratch.shares[U64(k)] = n_dk[U64(k)] + alpha[U64(k)]
+            this = _start_pass(scratch, floors, F32(0), columns)
             for word in hidden.words[hidden.starts[d] : hidden.starts[d + 1]]:
                 most = _most_likelihood(topics, word)
                 logarithms += _log(most * _weigh(topics, scratch, this, word, most)[1])

@@ -5,6 +5,7 @@
 
 constexpr float WEIGHT_UNITS = 4294967296.0f, TOKEN_UNITS = 1048576.0f;
 constexpr float IF_EMPTY = 1.0f / 1125899906842624.0f;  // 2^-50
+constexpr float LEAST_ALPHA = 1e-20f;
 constexpr int RUN = 2048;
 
 struct Topics {
@@ -147,11 +148,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1) mixtures(
         const i64 first = chunk.starts[d];
         const int length = chunk.starts[d + 1] - first, passes = 32 - __clz(length);
         const float* alpha = topics.rows.link.alpha;
-        float alpha_sum = topics.rows.alpha_sum;
-        if (topics.rows.link.kind != COMMON) {
-            const OwnAlpha own = block_alpha(topics.rows.link, chunk.features, d, K, room);
-            alpha = own.alpha, alpha_sum = own.sum();
-        }
+        if (topics.rows.link.kind != COMMON) alpha = block_alpha(topics.rows.link, chunk.features, d, K, room).alpha;
         __syncthreads();  // the last document's topics are listed
         if (threadIdx.x == 0) found = 0;
 
@@ -162,13 +159,16 @@ extern "C" __global__ void __launch_bounds__(1024, 1) mixtures(
                 float assumed = number ? n_dk[k].x : 0.0f;
                 if (number > 1 && !scores) assumed = fmaxf(assumed + assumed - n_dk[k].y, assumed / 4.0f);
                 if (!scores) n_dk[k] = make_float2(0.0f, assumed);
-                shares[k] = make_float2(assumed + alpha[k], topics.rows.scales[k].x);
+                const float4 scale = topics.rows.scales[k];
+                float share = assumed + alpha[k];
+                if (!number) share = alpha[k] * (scale.z / fmaxf(topics.rows.link.alpha[k], LEAST_ALPHA));
+                shares[k] = make_float2(share, scale.x);
             }
             __syncthreads();  // set, then read
-            float column = 0.0f;
-            for (int k = lane_id(); k < K; k += 32) column += smoothing(topics, shares, k, scores);
-            const float others = (float)(scores ? length : number ? length - 1 : 0) + alpha_sum;
-            const Pass pass = {shares, others, number && !scores ? 1.0f : 0.0f, warp_sum(column), topic_mask(K)};
+            float all = 0.0f, smoothed = 0.0f;
+            for (int k = lane_id(); k < K; k += 32) all += shares[k].x, smoothed += smoothing(topics, shares, k, scores);
+            const float own = number && !scores ? 1.0f : 0.0f;
+            const Pass pass = {shares, warp_sum(all) - own, own, warp_sum(smoothed), topic_mask(K)};
 
             if (scores) {
                 const int count = hidden.starts[d + 1] - hidden.starts[d];

@@ -1,6 +1,6 @@
 """A worker's side of `infer`: each table of the input is read once, labelled, and written as it is.
 
-A task's own thread reads. The worker's pool tokenises, samples and writes, so even one compressed file keeps
+A task's own thread reads. The worker's pool tokenises, infers and writes, so even one compressed file keeps
 every thread busy.
 """
 
