@@ -147,8 +147,8 @@ def test_a_topic_without_alpha_gets_nothing_and_an_empty_one_only_what_no_other_
 
 
 def test_a_vague_document_lists_only_its_largest_topics(device):
-    alpha = np.linspace(0.01, 0.02, 1000)
-    counts, _ = infer(table_of(device, np.full((2, 1000), 5), Priors(alpha, 0.01)), [1], [0])
+    n_wk = np.tile(np.arange(1000, 2000), (2, 1))
+    counts, _ = infer(table_of(device, n_wk, Priors(np.full(1000, 0.01), 0.01)), [1], [0])
     assert set(counts.topics) == set(range(998 - SPARE_TOPICS, 1000))
 
 

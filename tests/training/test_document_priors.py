@@ -14,6 +14,7 @@ from sklearn.metrics import normalized_mutual_info_score
 import gibbsflow as gf
 from gibbsflow._inference.priors.sums import column_sums
 from gibbsflow._inference.scorer import rows_of_each
+from gibbsflow._store.corpus import read_encoded
 from gibbsflow._training import capacity
 from knowing import KEPT, ONE_QUICKLY, SOURCES, known_documents
 from sampling import need_gpu
@@ -144,7 +145,7 @@ def test_documents_keep_to_their_labels_and_the_free_topics(train, known):
 
 def test_parts_with_more_labels_and_with_none_are_scored_together(train, known):
     model = train(known, iterations=1, label_column="theme")
-    first = next(known._stored.read_rows(range(50)))
+    first = read_encoded(known._stored.parts[0])[:50]
     tables = [first, first.filter(first["theme"].is_null())]
     features = [model._scorer.prior.features(table).values for table in tables]
     together = rows_of_each(model._scorer, tables, "", features)
