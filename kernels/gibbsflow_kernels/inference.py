@@ -101,7 +101,10 @@ def _infer(table: Table, batch: Batch, room: np.ndarray, hidden: list[Chunk] | N
     cells = device.zeros(starts[-1], np.uint16), device.zeros(starts[-1], np.float32)
     counts = Counts(device.put(starts), device.zeros(len(room), np.int32), *cells)
     out = Mixtures(counts, device.zeros(len(room), np.int64))
-    device.mixtures(batch.chunks, batch.members, hidden, Topics(table.counts, table.totals, table.rows), out)
+    # Sizes say best how common the topics are. But beside labels, an uneven alpha says which are favoured.
+    by_size = table.priors.kind != LABELS or np.ptp(table.priors.alpha) == 0
+    topics = Topics(table.counts, table.totals, table.rows, int(by_size))
+    device.mixtures(batch.chunks, batch.members, hidden, topics, out)
     return out
 
 

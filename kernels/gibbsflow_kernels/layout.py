@@ -108,6 +108,7 @@ class Topics(NamedTuple):
     counts: Counts
     totals: Array  # int64 (K,): n_k
     rows: Rows
+    by_size: int  # 1 if the first pass has the topics' sizes in place of the common alpha, or else 0
 
 
 class Mixtures(NamedTuple):

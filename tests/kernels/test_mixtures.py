@@ -49,10 +49,10 @@ def infer(table, lengths, words, features=None):
 
 
 def in_float64(n_wk, priors, alpha, words):
-    """The passes of docs/sampler.md. Returns n_dk and the log-likelihood."""
+    """The passes of docs/sampler.md, if alpha is uneven. Returns n_dk and the log-likelihood."""
     beta, totals = priors.beta, n_wk.sum(axis=0) + len(n_wk) * priors.beta
     e, b = n_wk[words] / totals, beta / totals * np.where(n_wk.any(axis=0), 1, 2.0**-50)
-    first = alpha / priors.alpha * totals
+    first = alpha if priors.kind == LABELS else alpha / priors.alpha * totals
     likelihoods = (e + b) @ first / first.sum()
     n_dk = assumed = ((e + b) * first / first.sum() / likelihoods[:, None]).sum(axis=0)
     for _ in range(len(words).bit_length() - 1):

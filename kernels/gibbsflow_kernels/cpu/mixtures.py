@@ -205,11 +205,11 @@ def mixtures(
         (1 << bit_length(size - 1)) - 1,
     )
     n_dk, assumed, alpha = np.empty(size, np.float32), np.empty(size, np.float32), rows.link.alpha.copy()
-    floors, live_floors, per_alpha = np.empty(size, np.float32), np.empty(size, np.float32), alpha.copy()
+    floors, live_floors, at_first = np.empty(size, np.float32), np.empty(size, np.float32), alpha.copy()
     for k in range(size):
         scratch.scales[k], floors[k] = rows.scales[k, 0], rows.beta * rows.scales[k, 0]
         live_floors[k] = floors[k] if topics.totals[k] else floors[k] * _IF_EMPTY
-        per_alpha[k] = rows.scales[k, 2] / max(alpha[k], _LEAST_ALPHA)
+        at_first[k] = rows.scales[k, 2] / max(alpha[k], _LEAST_ALPHA) if topics.by_size else 1
     columns, keys = np.empty(_COLUMNS, np.float32), np.empty(size + 1, np.int64)
     likelihoods = np.empty(chunk.starts[cuts[task] + 1] - chunk.starts[cuts[task]], np.float32)
 
@@ -219,8 +219,8 @@ def mixtures(
             own_alpha(rows.link, chunk.features[d], alpha, keys)
         for i in range(len(words)):
             likelihoods[U64(i)] = _most_likelihood(topics, words[U64(i)])
-        for k in range(size):  # The first pass goes by the topics' sizes, times what features do to alpha.
-            scratch.shares[U64(k)], n_dk[U64(k)] = alpha[U64(k)] * per_alpha[U64(k)], 0
+        for k in range(size):
+            scratch.shares[U64(k)], n_dk[U64(k)] = alpha[U64(k)] * at_first[U64(k)], 0
         for number in range(bit_length(len(words))):
             if number:
                 _assume(number, n_dk, assumed, alpha, scratch.shares)

@@ -12,6 +12,7 @@ struct Topics {
     Counts counts;
     const i64* totals;
     Rows rows;
+    i64 by_size;
 };
 
 struct Mixtures {
@@ -161,7 +162,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1) mixtures(
                 if (!scores) n_dk[k] = make_float2(0.0f, assumed);
                 const float4 scale = topics.rows.scales[k];
                 float share = assumed + alpha[k];
-                if (!number) share = alpha[k] * (scale.z / fmaxf(topics.rows.link.alpha[k], LEAST_ALPHA));
+                if (!number && topics.by_size) share *= scale.z / fmaxf(topics.rows.link.alpha[k], LEAST_ALPHA);
                 shares[k] = make_float2(share, scale.x);
             }
             __syncthreads();  // set, then read
