@@ -123,10 +123,8 @@ class Device(Protocol):
     def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, changes: Changes) -> None:
         """Redraw every token once. The rows include these tokens, and their moves go to `changes`."""
 
-    def fit(
-        self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int, samples: list[Array]
-    ) -> None:
-        """Sweep tokens that the rows do not count. The last sweeps fill each chunk's (kept, tokens)."""
+    def fit(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int) -> None:
+        """Sweep tokens that the rows do not count."""
 
     def mixtures(
         self,

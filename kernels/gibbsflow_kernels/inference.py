@@ -12,7 +12,6 @@ from gibbsflow_kernels.layout import (
     LENGTHS,
     REGRESSION,
     WIDTHS,
-    Array,
     Chunk,
     Counts,
     Link,
@@ -53,12 +52,8 @@ def warm_start(table: Table, chunks: list[Chunk]) -> None:
         start(device, chunk, table.rows.link, _RANDOM)
     if table.priors.alpha_sum < 1:
         short = [chunk for chunk in chunks if shortest[chunk.width] < 4 * table.size]
-        device.fit(short, _for_starts(table), _STARTS, 1, _no_samples(device, short))
-    device.fit(chunks, table.rows, _SWEEPS, BURN_IN, _no_samples(device, chunks))
-
-
-def _no_samples(device: Device, chunks: list[Chunk]) -> list[Array]:
-    return [device.zeros((0, len(chunk.words)), np.uint16) for chunk in chunks]
+        device.fit(short, _for_starts(table), _STARTS, 1)
+    device.fit(chunks, table.rows, _SWEEPS, BURN_IN)
 
 
 def _for_starts(table: Table) -> Rows:

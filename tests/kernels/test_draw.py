@@ -22,10 +22,6 @@ def fit_of(seen, weights):
     return chi2.sf(((seen - expected) ** 2 / expected).sum(), len(seen) - 1) if len(seen) > 1 else 1.0
 
 
-def no_samples(batch):
-    return [batch.device.zeros((0, len(chunk.words)), np.uint16) for chunk in batch.chunks]
-
-
 def first_draws(device, size, length, word, priors, counted, copies, features=None):
     """Many copies of one document, each with its own random numbers: where their first token goes, and the
     conditional that it should follow."""
@@ -67,7 +63,7 @@ def first_draws(device, size, length, word, priors, counted, copies, features=No
         roomy.build(priors)
         device.sample(batch.chunks, roomy.rows, sweep_key(1, 1), changes)
     else:
-        device.fit(batch.chunks, chain.table.rows, sweep_key(1, 1), 1, no_samples(batch))
+        device.fit(batch.chunks, chain.table.rows, sweep_key(1, 1), 1)
     return np.bincount(batch.topics()[::length], minlength=size), weights
 
 
@@ -126,7 +122,7 @@ def test_a_token_that_runs_out_of_trials_is_still_exact(device):
     numbers = np.arange(copies)
     batch = Batch(device, np.full(copies, 2), [np.tile([0, 1], copies).astype("i4")], numbers, 0 * numbers)
     batch.set_topics(np.full(2 * copies, 50, np.uint16))
-    device.fit(batch.chunks, chain.table.rows, sweep_key(1, 1), 1, no_samples(batch))
+    device.fit(batch.chunks, chain.table.rows, sweep_key(1, 1), 1)
 
     n_wk = recount(words, topics, 2, size)
     weights = ((np.arange(size) == 50) + priors.alpha) * (n_wk[0] + 1e-4) / (n_wk.sum(0) + 2e-4)

@@ -43,7 +43,7 @@ _SMALLEST_BUCKET = 128  # words
 _BATCH = 32  # tasks for each thread at a time, which bounds the moves' memory and the wait for Ctrl-C
 _MIXTURE_SWEEPS = 4  # A mixture takes about as long as so many sweeps.
 _MOST_SUMS = 1 << 20  # over all buckets
-_NO_SAMPLES, _NO_MOVES = np.empty((0, 0), np.uint16), Moves.with_room(0, 0, 0)
+_NO_MOVES = Moves.with_room(0, 0, 0)
 
 
 class Cpu:
@@ -243,13 +243,11 @@ class Cpu:
 
     def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, changes: Changes) -> None:
         with fetched(self, chunks) as resident:
-            self._move_tokens(sample, resident, changes, rows, key, 1, _NO_SAMPLES)
+            self._move_tokens(sample, resident, changes, rows, key, 1)
 
-    def fit(
-        self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int, samples: list[Array]
-    ) -> None:
+    def fit(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int) -> None:
         def job(number: int, cuts: Array) -> KernelTasks:
-            arguments = cuts, chunks[number], _NO_MOVES, rows, key, sweeps, samples[number]
+            arguments = cuts, chunks[number], _NO_MOVES, rows, key, sweeps
             return KernelTasks(sample, len(cuts) - 1, arguments)
 
         for batch in self._batches(chunks, sweeps):

@@ -174,13 +174,8 @@ def _take_changes(scratch: Scratch, chunk: Chunk, first: int, members: int, move
 
 
 @shared
-def sample(
-    task: int, cuts: Array, chunk: Chunk, moves: Moves, rows: Rows, key: U64, sweeps: int, samples: Array
-) -> None:
-    """Sweep a task's documents `sweeps` times, and keep the last sweeps' topics in `samples`.
-
-    `moves` has room only if the rows count these tokens.
-    """
+def sample(task: int, cuts: Array, chunk: Chunk, moves: Moves, rows: Rows, key: U64, sweeps: int) -> None:
+    """Sweep a task's documents `sweeps` times. `moves` has room only if the rows count these tokens."""
     begin, end, size, counted = cuts[task], cuts[task + 1], len(rows.alias), len(moves.scattered) > 0
     running = np.empty(size, np.int64)
     phi = Phi(rows, (1 << bit_length(size - 1)) - 1, (1 << 31) // size, rows.floor[0], counted, running)
@@ -222,9 +217,6 @@ def sample(
                 )
                 members = np.uint32(others - round) // np.uint32(rounds) + 1
                 moved = _take_changes(scratch, chunk, first, I64(members), made, moved) * counted
-            if sweep >= sweeps - len(samples):
-                for i in range(first, last):
-                    samples[U64(sweeps - 1 - sweep), U64(i)] = chunk.topics[U64(i)]
         _count(scratch, chunk.topics, first, last, -1)
     if counted:
         scatter(made[:moved], moves)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gibbsflow_kernels.gpu.launch import kernel, launch, struct
 from gibbsflow_kernels.gpu.memory import Memory, on_threads
-from gibbsflow_kernels.gpu.shape import launch_shape, most_topics
+from gibbsflow_kernels.gpu.shape import lanes_for_a_token, launch_shape, most_topics
 from gibbsflow_kernels.gpu.streams import Streams
 from gibbsflow_kernels.layout import (
     COMMON,
@@ -172,15 +172,13 @@ class Gpu(Memory):
         self._launch("rows.cu", "build_rows", len(regions), 32, counts, regions, rows, *shape)
 
     def sample(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, changes: Changes) -> None:
-        self._sweep(chunks, rows, key, [(None, 1, 0, 0)] * len(chunks), changes.slots)
+        self._sweep(chunks, rows, key, 1, changes.slots)
 
-    def fit(
-        self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int, samples: list[Array]
-    ) -> None:
-        self._sweep(chunks, rows, key, [(into, sweeps, *into.shape) for into in samples], None)
+    def fit(self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int) -> None:
+        self._sweep(chunks, rows, key, sweeps, None)
 
     def _sweep(
-        self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: list[tuple], changes: Array
+        self, chunks: Sequence[Chunk], rows: Rows, key: np.uint64, sweeps: int, changes: Array
     ) -> None:
         size, claimed, packed_rows = len(rows.alias), cp.zeros(len(chunks), np.int32), struct(rows)
         own_alpha = rows.link.kind != COMMON
@@ -196,7 +194,7 @@ class Gpu(Memory):
                 kernel("sample.cu", shape.name),
                 blocks,
                 shape.threads,
-                *(np.int32(documents), chunk, packed_rows, np.int32(size), key, sweeps[number]),
+                *(np.int32(documents), chunk, packed_rows, np.int32(size), key, np.int32(sweeps)),
                 *(changes, np.int32(shape.together), np.int32(shape.quads), claimed[number:], room),
                 shared=shape.shared,
             )
@@ -212,7 +210,8 @@ class Gpu(Memory):
         out: Mixtures,
     ) -> None:
         size, on_device = len(topics.totals), [self.put(each) for each in places]
-        shape, spills = (np.int32(size), np.int32(topics.rows.heads.shape[1])), size > _MOST_SHARES
+        shape = np.int32(size), np.int32(topics.rows.heads.shape[1]), np.int32(lanes_for_a_token(size))
+        spills = size > _MOST_SHARES
 
         def launch_one(number: int, chunk: Chunk) -> None:
             # A warp has up to about 64 tokens, and 512 topics.

@@ -1,5 +1,6 @@
 // Documents' mixtures under fixed counts. cpu/mixtures.py defines the arithmetic, and docs/sampler.md derives it.
-// A block takes one document at a time. Each lane holds a token, and the warp weighs the cells of one after another.
+// A block takes one document at a time. Each lane holds a token. A group of neighbouring lanes weighs the cells of
+// its tokens, one token after another.
 #include "common.cuh"
 #include "alpha.cuh"
 
@@ -31,6 +32,7 @@ struct Pass {
     float2* shares;  // x: s_k, y: 1 / D_k
     float others, own, smoothed;
     u32 mask;
+    int lanes;  // in a group: a power of two
 };
 
 // A word's cells.
@@ -38,7 +40,9 @@ struct Row {
     i64 first;
     int length;
 
-    __device__ Row from_lane(int lane) const { return {__shfl_sync(ALL, first, lane), __shfl_sync(ALL, length, lane)}; }
+    __device__ Row of_member(int member, int lanes) const {
+        return {__shfl_sync(ALL, first, member, lanes), __shfl_sync(ALL, length, member, lanes)};
+    }
 };
 
 __device__ __forceinline__ i64 log_as_on_cpu(float x) {
@@ -54,10 +58,11 @@ __device__ __forceinline__ float smoothing(const Topics& topics, const float2* s
     return shares[k].x * (scores || __ldg(topics.totals + k) ? floor : floor * IF_EMPTY);
 }
 
-// The warp calls `take(topic, weight)` for each cell of one token, a cell in each lane.
+// A group calls `take(topic, weight)` for each cell of one token, a cell in each lane.
 template <typename Take>
 __device__ __forceinline__ void for_each_cell(const Topics& topics, const Pass& pass, Row row, float z, Take take) {
-    for (int j = lane_id(); j < row.length; j += 32) {
+#pragma unroll 2
+    for (int j = lane_id() & (pass.lanes - 1); j < row.length; j += pass.lanes) {
         const u32 topic = __ldg(topics.counts.topics + row.first + j);
         const float2 share = pass.shares[topic];
         // It is rounded as a tail's entry is, since the CPU reads those where it can.
@@ -72,11 +77,12 @@ __device__ __forceinline__ void for_each_cell(const Topics& topics, const Pass& 
 __device__ __forceinline__ i64 weigh_tokens(
     const Topics& topics, int K, int head_size, const Pass& pass, const int* words, int count, float* likelihoods,
     u32* units) {
+    const int lanes = pass.lanes, groups = blockDim.x / lanes, own = threadIdx.x & (lanes - 1);
     i64 logarithms = 0;
     for (int base = 0; base < count; base += blockDim.x) {
-        // The warps take turns, so that all have work in a short document.
-        const int i = base + lane_id() * (blockDim.x / 32) + threadIdx.x / 32;
-        const int tokens = __popc(__ballot_sync(ALL, i < count));
+        // The groups take turns, so that all have work in a short document. A warp's first group has the most.
+        const int i = base + own * groups + threadIdx.x / lanes;
+        const int tokens = __popc(__ballot_sync(ALL, i < count && lane_id() < lanes));
         Row row = {0, 0};
         float likelihood = 1.0f;
         if (i < count) {
@@ -88,12 +94,12 @@ __device__ __forceinline__ i64 weigh_tokens(
         const float z = likelihood * pass.others, smoothed = pass.smoothed / z;
 
         i64 weights = 0;
-        for (int lane = 0; lane < tokens; lane++) {
+        for (int member = 0; member < tokens; member++) {
             i64 part = 0;
             const auto add = [&](u32, float weight) { part += __float2ll_ru(weight * WEIGHT_UNITS); };
-            for_each_cell(topics, pass, row.from_lane(lane), __shfl_sync(ALL, z, lane), add);
-            part = warp_sum(part);
-            if (lane == lane_id()) weights = part;
+            for_each_cell(topics, pass, row.of_member(member, lanes), __shfl_sync(ALL, z, member, lanes), add);
+            for (int d = lanes / 2; d; d /= 2) part += __shfl_xor_sync(ALL, part, d);
+            if (member == own) weights = part;
         }
         const float whole = fmaf((float)weights, 1.0f / WEIGHT_UNITS, smoothed), scale = TOKEN_UNITS / whole;
         if (i < count) logarithms += log_as_on_cpu(likelihood * whole);
@@ -102,12 +108,12 @@ __device__ __forceinline__ i64 weigh_tokens(
         if (i < count) likelihoods[i] = likelihood * whole;
         const u32 from_smoothing = warp_sum(i < count ? (u32)fmaf(smoothed, scale, 0.5f) : 0u);
         if (lane_id() == 0) atomicAdd(units + K, from_smoothing);
-        for (int lane = 0; lane < tokens; lane++) {
-            const float its_scale = __shfl_sync(ALL, scale, lane);
+        for (int member = 0; member < tokens; member++) {
+            const float its_scale = __shfl_sync(ALL, scale, member, lanes);
             const auto add = [&](u32 topic, float weight) {
                 if (const u32 share = (u32)fmaf(weight, its_scale, 0.5f)) atomicAdd(units + topic, share);
             };
-            for_each_cell(topics, pass, row.from_lane(lane), __shfl_sync(ALL, z, lane), add);
+            for_each_cell(topics, pass, row.of_member(member, lanes), __shfl_sync(ALL, z, member, lanes), add);
         }
     }
     return logarithms;
@@ -136,8 +142,8 @@ __device__ __forceinline__ void list_topics(const float2* n_dk, int K, u64* keys
 // Shared memory holds K shares (unless `scratch` does), and then K + 1 units. `hidden.starts` may be null.
 // Only one thread writes a topic's n_dk and share, and it is always the same.
 extern "C" __global__ void __launch_bounds__(1024, 1) mixtures(
-    i64 documents, Chunk chunk, const i64* places, Chunk hidden, Topics topics, int K, int head_size, Mixtures out,
-    Scratch scratch, Room room) {
+    i64 documents, Chunk chunk, const i64* places, Chunk hidden, Topics topics, int K, int head_size, int lanes,
+    Mixtures out, Scratch scratch, Room room) {
     __shared__ int found;
     float2* n_dk = scratch.n_dk + (i64)blockIdx.x * K;
     float2* shares = scratch.shares ? scratch.shares + (i64)blockIdx.x * K : (float2*)shared_memory;
@@ -169,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1) mixtures(
             float all = 0.0f, smoothed = 0.0f;
             for (int k = lane_id(); k < K; k += 32) all += shares[k].x, smoothed += smoothing(topics, shares, k, scores);
             const float own = number && !scores ? 1.0f : 0.0f;
-            const Pass pass = {shares, warp_sum(all) - own, own, warp_sum(smoothed), topic_mask(K)};
+            const Pass pass = {shares, warp_sum(all) - own, own, warp_sum(smoothed), topic_mask(K), lanes};
 
             if (scores) {
                 const int count = hidden.starts[d + 1] - hidden.starts[d];

@@ -50,12 +50,6 @@ __device__ __forceinline__ int claim_documents(int* next, int amount) {
     return claimed;
 }
 
-// How many sweeps to make, and where the topics of the last `kept` go: (kept, tokens), the last first.
-struct Sweeps {
-    u16* samples;
-    i64 count, kept, tokens;
-};
-
 // Small blocks keep to so few registers that this many run on a multiprocessor.
 __device__ constexpr int blocks_at_once(int threads, Team team) {
     return threads > 256 || __CUDA_ARCH__ < 800 ? 1 : team == WARP ? 6 : 5;
@@ -65,7 +59,7 @@ __device__ constexpr int blocks_at_once(int threads, Team team) {
 // times 16 bytes. `changes` is null when the rows do not include these tokens.
 template <int HEAD, int TRIES, int THREADS, Team TEAM, typename Count, Alpha ALPHA>
 __global__ void __launch_bounds__(THREADS, blocks_at_once(THREADS, TEAM)) sample(
-    int documents, Chunk chunk, Rows rows, int K, u64 key, Sweeps sweeps, u32* changes, int together, int quads,
+    int documents, Chunk chunk, Rows rows, int K, u64 key, int sweeps, u32* changes, int together, int quads,
     int* next, Room room) {
     __shared__ u32 own_entries[THREADS / 32][32];
     __shared__ u8 rosters[THREADS / 32][32];
@@ -113,7 +107,7 @@ __global__ void __launch_bounds__(THREADS, blocks_at_once(THREADS, TEAM)) sample
             if (i < length) add_to_count(n_dk, document.topics[i], 1);
         sync_team<TEAM>();
 
-        for (int sweep = 0; sweep < (int)sweeps.count; sweep++) {
+        for (int sweep = 0; sweep < sweeps; sweep++) {
             document.key = document_key(key + sweep, chunk.numbers[d]);
             for (u32 round = 0; round < most_rounds; round++) {
                 Token token = {member * rounds + round};
@@ -142,9 +136,6 @@ __global__ void __launch_bounds__(THREADS, blocks_at_once(THREADS, TEAM)) sample
                 if (changes) move_token(changes, K, token, topic, moves);
                 sync_team<TEAM>();  // and the next round sees all of its changes
             }
-            const int to_come = (int)sweeps.count - 1 - sweep;
-            for (u32 i = member; to_come < (int)sweeps.kept && i < length; i += width)
-                sweeps.samples[to_come * sweeps.tokens + first + i] = document.topics[i];
         }
     }
 }

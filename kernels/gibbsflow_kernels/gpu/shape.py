@@ -63,6 +63,11 @@ def _quads(values: int, each: int) -> int:
     return -(-values * each // 16)
 
 
+def lanes_for_a_token(topics: int) -> int:
+    """In the kernel of mixtures, so many lanes share a token's cells. More topics give a word more cells."""
+    return 4 if topics <= 64 else 8 if topics <= 512 else 16
+
+
 def most_topics(shared_memory: int) -> int:
     """One document's counts, at four bytes a topic, must fit in shared memory."""
     return (shared_memory - _RESERVED) // 16 * 4
