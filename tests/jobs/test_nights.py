@@ -252,7 +252,7 @@ def test_a_digest_without_the_sums_for_intervals_is_made_again(job):
 def test_counts_that_do_not_match_the_assignments_are_refused(job):
     path = job.night().path / "word_topic.parquet"
     pq.write_table(pq.read_table(path)[1:], path)
-    with pytest.raises(gf.InputError, match="do not match its word_topic.parquet.*--force"):
+    with pytest.raises(gf.InputError, match="do not match its counts.*--force"):
         job.night()
 
 

@@ -4,15 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from scipy.sparse import csr_array
 
 import gibbsflow as gf
 from families import KINDS, SETTINGS, check_sums, kinds_of, write_families
 from gibbsflow._cluster.connect import connect
+from gibbsflow._inference.priors.children import Children
 from gibbsflow._settings.machine import Machine
 from gibbsflow._store.subtopics import COLUMNS
 from gibbsflow._training import attempt
-from gibbsflow._training.subtopics import count_children, shared_out
+from gibbsflow._training.subtopics import count_children
 from nights import essence, stamps
 from sampling import need_gpu
 
@@ -133,6 +133,22 @@ def test_a_run_that_starts_from_a_model_keeps_its_numbers(run, tmp_path):
 
 
 @pytest.mark.slow
+def test_neither_level_is_trained_again_if_a_run_stops_after_both(run, monkeypatch, caplog):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    whole = files_of(run("whole"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("gibbsflow._jobs.subtopics.map_with_model", stop)
+        run()
+    with caplog.at_level("INFO", "gibbsflow"):
+        model = run()
+    assert files_of(model) == whole and len(model.history) == 30
+    assert caplog.text.count("Resuming from iteration 30") == 2
+    assert not list(model.path.parent.glob("*checkpoint"))
+
+
+@pytest.mark.slow
 def test_training_that_is_cut_short_resumes_to_the_same_bits(run, tmp_path, monkeypatch, caplog):
     whole = files_of(run("whole"))
     run(subtopics=None)
@@ -207,17 +223,6 @@ def test_larger_topics_get_more_children(seed):
     assert (np.diff(counts) >= -1).all()
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_counts_are_shared_out_whole_and_in_proportion(seed):
-    draw = np.random.default_rng(seed)
-    parents = np.repeat(np.arange(4), draw.integers(2, 5, 4))
-    earlier, belongs = draw.integers(-20, 30, (15, len(parents))).clip(0), parents[:, None] == np.arange(4)
-    counts = draw.integers(0, earlier @ belongs + 1)
-    shared = shared_out(csr_array(counts), csr_array(earlier), parents).toarray()
-    assert np.array_equal(shared @ belongs, counts)
-    assert np.abs(shared - earlier * (counts / (earlier @ belongs).clip(1))[:, parents]).max() <= 1
-
-
 @pytest.mark.gpu
 def test_a_gpu_gives_the_same_bits(run, tmp_path):
     need_gpu()
@@ -247,3 +252,21 @@ def test_any_model_can_have_sub_topics(client, tmp_path, prior):
     for words_only in (False, True):
         gf.infer(model, table, tmp_path / "labels", client=client, words_only=words_only)
         check_sums(model, pq.read_table(tmp_path / "labels"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("window", [None, "35d"])
+def test_shares_follow_the_documents_as_nights_replay_and_expire_them(run, tmp_path, window):
+    """Red kinds give way to blue ones. They share most of their words, so those do not tell who leaves."""
+    for night, kinds in enumerate([KINDS * 15, KINDS[::2] * 180, KINDS[1::2] * 180, KINDS, KINDS], 1):
+        write_families(tmp_path / "inbox", night, kinds)
+        model = run(incremental=True, time_column="date", window=window)
+        check_sums(model)
+        documents = model.subtopics["documents"].to_numpy()
+        assert model.subtopics["share"].to_numpy() == pytest.approx(documents / documents.sum(), abs=0.01)
+
+
+def test_memory_is_planned_for_each_piece_s_list_of_children():
+    children = Children([0, 0, 1, 1, 1, 1, 1])
+    features = children.features(pa.table({"topic": [0]})).values
+    assert children.feature_count(children.priors([0.1] * 7, 0.01)) == features.shape[1] == 5

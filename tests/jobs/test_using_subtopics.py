@@ -1,8 +1,11 @@
 """Sub-topics in the commands that use a model."""
 
 import csv
+import gzip
+import json
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -115,6 +118,36 @@ def test_the_csv_export(divided, numbers, tmp_path):
             own["subtopic"],
             own["name"] or own["label"],
         )
+
+
+def test_mallet_and_pyldavis_take_the_sub_topics(divided, numbers, command, tmp_path):
+    model = gf.edit(divided, drop=0, name_subtopic={5: "Last"})
+    for name, flags in {"topics": [], "children": ["--subtopics"]}.items():
+        command("export", divided, "-o", tmp_path / f"{name}.json", "--format", "pyldavis", *flags)
+    topics, children = (
+        json.loads((tmp_path / f"{name}.json").read_text()) for name in ("topics", "children")
+    )
+    summed = np.reshape(children["doc_topic_dists"], (-1, 3, 2)).sum(axis=2)
+    assert np.allclose(summed, topics["doc_topic_dists"], atol=1e-6)
+
+    gf.export(model, tmp_path / "mallet", format="mallet", subtopics=True)
+    assert json.loads((tmp_path / "mallet/export.json").read_text())["names"] == [None] * 5 + ["Last"]
+    lines = gzip.decompress((tmp_path / "mallet/state.gz").read_bytes()).decode().splitlines()[3:]
+    tokens = np.bincount([int(line.split()[-1]) for line in lines])
+    assert np.allclose(tokens / tokens.sum(), [0, 0, *model.subtopics["share"].to_pylist()])
+    with pytest.raises(gf.InputError, match="is a corpus"):
+        gf.export(divided / "corpus", tmp_path / "corpus.mallet", format="mallet", subtopics=True)
+
+
+def test_columns_of_the_input_that_have_our_names_are_kept(divided, client, tmp_path):
+    ours = [*SUBTOPICS[1:], "top_subtopic_name", "top_subtopic_weight"]
+    names = [*ours, "kept_subtopics"]
+    table = pa.table({"text": ["bank1 army1 fruit1"]} | {name: [f"my {name}"] for name in names})
+    model = gf.edit(divided, merge=[0, 1])
+    gf.infer(model, table, tmp_path / "labels.csv", keep_all_columns=True, client=client)
+    [row] = read_csv(tmp_path / "labels.csv")
+    assert {f"my {name}" for name in names} == {row[name] for name in row if name.startswith("kept_")}
+    assert row["top_subtopic"].isdecimal()
 
 
 def test_reports_without_excerpts_and_of_labels(divided, numbers, client, data_of, tmp_path):

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 
 from gibbsflow._store.cells import as_matrix
 from gibbsflow._store.mixtures import weights
+from gibbsflow._store.subtopic_view import SubtopicView
 from gibbsflow._store.subtopics import SUBTOPICS
 
 KINDS = [(theme, theme + kind) for theme in ("fruit", "army", "bank") for kind in ("red", "blue")]
@@ -44,6 +45,7 @@ def check_sums(model, rows=None):
     belongs = parents[:, None] == np.arange(stored.size)
     counts = as_matrix(stored.subtopic_cells, len(parents)).toarray()
     assert np.array_equal(counts @ belongs, model.word_topic.toarray())
+    _check_tokens(stored, counts * (parents >= 0))
     shares = np.bincount(table["topic"], table["share"], stored.size)
     assert np.allclose(shares[stored.mapping.numbers], model.topics["share"])
     documents = np.bincount(table["topic"], table["documents"], stored.size)
@@ -56,3 +58,15 @@ def check_sums(model, rows=None):
     tops = rows["top_topic"].fill_null(-1).to_numpy()
     heaviest = (dense * (parents == tops[:, None])).argmax(axis=1)
     assert np.array_equal(rows["top_subtopic"].drop_null(), heaviest[tops >= 0])
+
+
+def _check_tokens(stored, counts):
+    """Each token's sub-topic is a child of its topic, and the tokens add up to the sub-topics' `counts`."""
+    view, found = SubtopicView.of(stored), np.zeros_like(counts)
+    for part in stored.training_corpus().parts:
+        _, words, children = view.assigned_tokens(part)
+        assert np.array_equal(stored.mapping.parents[children], stored.assigned_tokens(part)[2])
+        np.add.at(found, (words, children), 1)
+    assert np.array_equal(found, counts)
+    files = {name for name in stored.manifest.files if name.startswith("subtopics/")}
+    assert files == {f"subtopics/{file.name}" for file in view.state.files}

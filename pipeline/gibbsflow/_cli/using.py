@@ -307,7 +307,10 @@ def methods(model: str) -> None:
     required=True,
     help=f"For a model: {', '.join(MODEL_FORMATS)}. For a corpus: {', '.join(CORPUS_FORMATS)}.",
 )
-def export(source: str, output: str, format: str) -> None:
+@click.option(
+    "--subtopics", is_flag=True, help="For mallet and pyldavis, write sub-topics in place of topics."
+)
+def export(source: str, output: str, format: str, subtopics: bool) -> None:
     """Prints the files that were written."""
-    files = [str(path) for path in gibbsflow.export(source, output, format=format)]
+    files = [str(path) for path in gibbsflow.export(source, output, format=format, subtopics=subtopics)]
     emit({"files": files}, files)

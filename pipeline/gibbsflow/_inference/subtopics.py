@@ -22,10 +22,10 @@ from gibbsflow_kernels.table import Table
 
 class SubtopicScorer:
     def __init__(self, model: StoredModel, device: str, threads: int) -> None:
-        view, cells = SubtopicView.of(model), model.cells()
-        assert model.manifest.subtopics is not None
-        self._children = Children(model.manifest.subtopics.parents)
-        priors = self._children.priors(view.priors.alpha, view.priors.beta)
+        view, stored, cells = SubtopicView.of(model), model.manifest.subtopics, model.cells()
+        assert stored is not None
+        self._children = Children(stored.parents)
+        priors = self._children.priors(stored.priors.alpha, stored.priors.beta)
         table = Table(device_for(device, threads, view.size), view.cells(), priors)
         self._scorer = Scorer(table, [], self._children)
         self._counts = offsets(cells.lengths), cells.topics, cells.counts, model.priors.beta
@@ -47,15 +47,11 @@ class SubtopicScorer:
         # A light topic may be no token's likeliest. Its piece is the one word that speaks most for it.
         lacking = np.flatnonzero(np.bincount(pieces, minlength=len(topics)) == 0)
         pieces, ids = np.append(pieces, lacking), np.append(ids, ids[best[lacking]])
-        shares = self._scorer.weights(*grouped(pieces, ids), self._children.of_topics[topics])
+        in_order = ids[np.argsort(pieces, kind="stable")]
+        shares = self._scorer.weights(np.bincount(pieces), in_order, self._children.of_topics[topics])
         shares.data *= np.repeat(mixtures.data, np.diff(shares.indptr))
         shape = len(lengths), shares.shape[1]
         return csr_array((shares.data, shares.indices, shares.indptr[mixtures.indptr]), shape)
-
-
-def grouped(pieces: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lengths and the words of the pieces, given each word's piece. Words keep their order."""
-    return np.bincount(pieces), words[np.argsort(pieces, kind="stable")]
 
 
 @compiled

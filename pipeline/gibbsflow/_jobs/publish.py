@@ -78,7 +78,10 @@ class ModelDraft(NamedTuple):
         if self.runtime.machine.force:
             discard(path, "checkpoint")
         checkpoints = CheckpointFolder(self.runtime, path, self.lineage.identity, job.config.iterations)
-        return sample(self.runtime, job, checkpoints, Destination(self.folder, mixtures, names))
+        sampled = sample(self.runtime, job, checkpoints, Destination(self.folder, mixtures, names))
+        if self.lineage.settings.get("subtopics"):  # They train next, which may be cut short.
+            checkpoints.save(sampled.state.iteration, sampled.state.copy)
+        return sampled
 
     def complete(
         self, sampled: Sampled, prior: DocumentPrior, nights: Nights | None, subtopics: SubtopicPlan

@@ -96,7 +96,8 @@ def rewrite(
     loses_subtopics = bool(model.manifest.subtopics and not manifest.subtopics)
     check_copy(model, names, edits, output, runtime.machine.force)
     parts = [f"document_topics/{entry.name}" for entry in manifest.parts]
-    rewritten = *_EDITED_TABLES, UNEDITED, subtopics.TABLE, *[subtopics.CELLS] * loses_subtopics
+    lost = (subtopics.CELLS, f"{subtopics.STATE}/") if loses_subtopics else ()
+    rewritten = *_EDITED_TABLES, UNEDITED, subtopics.TABLE, *lost
     others = [name for name in manifest.files if not name.startswith(rewritten)]
     # A name that was taken away must not take away one that was generated since.
     earlier = {topic: name for topic, name in chosen_names(model).items() if name or not names[topic]}

@@ -1,5 +1,6 @@
 """`--subtopics`: train the children of a draft's topics, and give its rows their weights for them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -19,22 +20,18 @@ from gibbsflow._store import subtopics
 from gibbsflow._store.cells import as_cells, as_matrix, read_cells, write_cells
 from gibbsflow._store.corpus import Part, StoredCorpus, read_part
 from gibbsflow._store.files import fingerprint, kept_columns, read_table
-from gibbsflow._store.manifests import Edits, ModelManifest, Nights, StoredPriors, Subtopics
+from gibbsflow._store.manifests import Edits, ModelManifest, StoredPriors, Subtopics
 from gibbsflow._store.mixtures import write_rows
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import discard
 from gibbsflow._store.state import State, write_link
 from gibbsflow._store.swap import copy_files, remove
 from gibbsflow._training.config import OnlineUpdate, SamplerConfig
+from gibbsflow._training.replay import TakenOut
 from gibbsflow._training.request import Destination, SamplerInput
 from gibbsflow._training.sample import sample
-from gibbsflow._training.subtopics import (
-    EarlierChildren,
-    count_children,
-    shared_out,
-    write_pieces,
-)
-from gibbsflow._training.warm_start import WarmStart
+from gibbsflow._training.subtopics import Cutting, EarlierChildren, count_children
+from gibbsflow._training.warm_start import WarmStart, left_over
 from gibbsflow_kernels.layout import MAX_TOPICS
 from gibbsflow_kernels.priors import Priors
 
@@ -65,6 +62,14 @@ class _Earlier(NamedTuple):
     """(the corpus's words, sub-topics)"""
 
 
+class SubtopicNight(NamedTuple):
+    """A night treats the sub-topics as it does the topics."""
+
+    sampled: Sequence[Part]
+    new: Sequence[Part]
+    taken: TakenOut
+
+
 @dataclass(frozen=True)
 class SubtopicPlan:
     corpus: StoredCorpus
@@ -73,6 +78,7 @@ class SubtopicPlan:
     resources: Resources
     earlier: _Earlier | None = None
     """The sub-topics that go on, with their numbers and their names."""
+    night: SubtopicNight | None = None
 
     @classmethod
     def of(
@@ -95,70 +101,76 @@ class SubtopicPlan:
         copy_files(folder, model.path, ["word_topic.parquet", subtopics.CELLS, "vocabulary.parquet"])
         write_link(model.path, State.stored_in(folder, manifest).priors)
         manifest.write(model.path)
-        first = night.first_part if (night := self._night(manifest)) else 0
-        calls = [(part, folder / "document_topics" / part.path.name) for part in self.corpus.parts[first:]]
+        parts = self.night.new if self.night else self.corpus.parts
+        calls = [(part, folder / "document_topics" / part.path.name) for part in parts]
         if calls:
             map_with_model(runtime, model, write_subtopic_weights, calls, [self.corpus.path])
         remove(scratch)
         return manifest
 
     def _train(self, runtime: Runtime, folder: UPath, manifest: ModelManifest, scratch: UPath) -> Subtopics:
-        """Write the sub-topics' counts to `folder`. A night takes only the parts that it has sampled."""
-        corpus, earlier, night = self.corpus, self.earlier, self._night(manifest)
-        parts = corpus.parts
-        if night:
-            parts = [part for part, age in zip(parts, night.ages, strict=True) if age.sampled == night.count]
-        client, state = runtime.client(corpus.path, folder), State.stored_in(folder, manifest)
-        pieces = write_pieces(client, parts, state, corpus.words, scratch / "pieces")
+        """Write the sub-topics' counts and assignments to `folder`."""
+        corpus, earlier, client = self.corpus, self.earlier, runtime.client(self.corpus.path, folder)
+        parts = self.night.sampled if self.night else corpus.parts
+        cutting = Cutting(State.stored_in(folder, manifest), corpus.words)
+        pieces = cutting.cut(client, parts, scratch / "pieces")
         counts = as_matrix(read_cells(folder / "word_topic.parquet", corpus.words), manifest.topics)
         children, priors = self._children(counts.sum(axis=0, dtype=np.int64))
-        size, start = len(children.parents), None
-        course = size, manifest.settings["iterations"], earlier.stored.fingerprint if earlier else None
+        course = len(priors.alpha), manifest.settings["iterations"], earlier and earlier.stored.fingerprint
         identity = fingerprint(manifest.unnamed_fingerprint, course)
-        if earlier:
-            frozen = shared_out(counts - pieces.counts, earlier.counts, children.parents)
-            write_cells(folder / subtopics.CELLS, as_cells(frozen))
-            write_cells(scratch / "earlier.parquet", as_cells(earlier.counts))
-            paths = scratch / "earlier.parquet", folder / subtopics.CELLS
-            start = EarlierChildren(earlier.start.model, earlier.start.rows, priors, *paths)
-        if pieces.parts:  # A night may have no token to sample.
-            config = self._config(manifest, pieces.parts, children, priors)
-            job = SamplerInput(corpus, pieces.parts, config, State(0, priors), self.resources, start)
-            priors = self._sample(runtime, job, identity, scratch / "sampled")
-            cells = read_cells(scratch / "sampled" / "word_topic.parquet", corpus.words)
-            write_cells(folder / subtopics.CELLS, cells)
+        start, state = self._start(priors, scratch), State(0, priors, scratch)
+        counted = start.frozen if start else None
+        if filled := [each for each in pieces if each.tokens]:  # A night may have no token to sample.
+            config = self._config(manifest, filled, children, priors)
+            job = SamplerInput(corpus, filled, config, State(0, priors), self.resources, start)
+            state = self._sample(runtime, job, identity, scratch / "sampled")
+            counted = scratch / "sampled" / "word_topic.parquet"
+        assert counted is not None
+        write_cells(folder / subtopics.CELLS, read_cells(counted, corpus.words))
+        files = cutting.join(client, parts, pieces, state, folder / subtopics.STATE)
+        if earlier and self.night:
+            files += self.night.taken.remaining(earlier.stored.assignments)
         return Subtopics(
             fingerprint=identity,
             origin=earlier.stored.origin if earlier else identity,
             parents=children.parents.tolist(),
-            priors=StoredPriors.of(Priors(priors.alpha, priors.beta)),
+            priors=StoredPriors.of(Priors(state.priors.alpha, state.priors.beta)),
+            assignments=sorted(files),
             edits=earlier.stored.edits if earlier else Edits(),
         )
 
-    def _night(self, manifest: ModelManifest) -> Nights | None:
-        """None unless the sub-topics go on from those of the night before."""
-        return manifest.nights if self.earlier and manifest.nights and manifest.nights.count > 1 else None
+    def _start(self, priors: Priors, scratch: UPath) -> EarlierChildren | None:
+        if self.earlier is None:
+            return None
+        start, _, counts = self.earlier
+        taken = self.night.taken.expired + self.night.taken.replayed if self.night else counts
+        paths = scratch / "earlier.parquet", scratch / "frozen.parquet"
+        for path, each in zip(paths, (counts, left_over(counts, taken, start.model)), strict=True):
+            write_cells(path, as_cells(each))
+        return EarlierChildren(start.model, start.rows, priors, *paths)
 
     def _config(
         self, manifest: ModelManifest, pieces: list[Part], children: Children, priors: Priors
     ) -> SamplerConfig:
         documents, tokens = sum(part.documents for part in pieces), sum(part.tokens for part in pieces)
         size, iterations, online = len(children.parents), manifest.settings["iterations"], None
-        if self._night(manifest):
+        if self.night:
             iterations = manifest.iterations
             online = OnlineUpdate(tokens / manifest.trained_tokens, priors, _SMOOTHING / size)
         own = {"topics": size, "iterations": iterations, "held_out": 0, "stop_early": False}
         training = self.training.model_copy(update=own)
         return SamplerConfig.of(training, documents, tokens, self.corpus.words, prior=children, online=online)
 
-    def _sample(self, runtime: Runtime, job: SamplerInput, identity: str, folder: UPath) -> Priors:
+    def _sample(self, runtime: Runtime, job: SamplerInput, identity: str, folder: UPath) -> State:
         logger.info("Training %s sub-topics.", f"{job.config.topics:,}")
         path = subtopics_checkpoint_beside(self.output)
         if runtime.machine.force:
             discard(path, "checkpoint")
         checkpoints = CheckpointFolder(runtime, path, identity, job.config.iterations)
         destination = Destination(folder, [], [None] * job.config.topics)
-        return sample(runtime, job, checkpoints, destination).state.priors
+        final = sample(runtime, job, checkpoints, destination).state
+        checkpoints.save(final.iteration, final.copy)  # The rows' weights come next, and can take long.
+        return final
 
     def _children(self, tokens: np.ndarray) -> tuple[Children, Priors]:
         """For topics with so many tokens. One that a night has added gets its children after the others."""

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -62,9 +63,14 @@ def read_schema(path: UPath) -> pa.Schema:
 def kept_columns(part: UPath) -> dict[str, pa.Field]:
     """The id and the kept columns of a part file of a corpus or of a model."""
     schema = read_schema(part)
-    own = _OWN_COLUMNS.union(SUBTOPIC_COLUMNS) if {*SUBTOPIC_COLUMNS} <= {*schema.names} else _OWN_COLUMNS
+    own = _OWN_COLUMNS.union(SUBTOPIC_COLUMNS) if _has_subtopics(schema.names) else _OWN_COLUMNS
     own = own | {FIT} if has_fit(schema.names) else own
     return {field.name: field for field in schema if field.name not in own}
+
+
+def _has_subtopics(names: list[str]) -> bool:
+    """Their columns follow `weights`. Elsewhere, columns of these names are kept ones."""
+    return ("weights", SUBTOPIC_COLUMNS[0]) in pairwise(names)
 
 
 def has_fit(names: list[str]) -> bool:

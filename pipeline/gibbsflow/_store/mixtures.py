@@ -44,19 +44,22 @@ def with_names(rows: pa.Table, names: Sequence[str | None]) -> pa.Table:
     return rows.add_column(place, "name", pa.array(names, pa.string()).take(rows["top_topic"]))
 
 
-def with_fit(rows: pa.Table, fits: pa.Array) -> pa.Table:
-    """The rows with `fit` before `topics`. A kept column of that name makes way."""
-    free = FIT
+def making_way(rows: pa.Table, name: str) -> pa.Table:
+    """The rows, with `kept_` before the name of a kept column that is in the way of this one of ours."""
+    free = name
     while free in rows.column_names:
         free = f"kept_{free}"
-    rows = rows.rename_columns([free if name == FIT else name for name in rows.column_names])
-    return rows.add_column(rows.column_names.index("topics"), FIT, fits)
+    return rows.rename_columns([free if each == name else each for each in rows.column_names])
+
+
+def with_fit(rows: pa.Table, fits: pa.Array) -> pa.Table:
+    """The rows with `fit` before `topics`."""
+    return making_way(rows, FIT).add_column(rows.column_names.index("topics"), FIT, fits)
 
 
 def with_dropped(rows: pa.Table, shares: pa.Array) -> pa.Table:
-    """The rows with a last column `dropped`. A kept column of that name makes way."""
-    names = ["kept_dropped" if name == "dropped" else name for name in rows.column_names]
-    return rows.rename_columns(names).append_column("dropped", shares)
+    """The rows with a last column `dropped`."""
+    return making_way(rows, "dropped").append_column("dropped", shares)
 
 
 def predicted_labels(columns: Mapping[str, pa.Array], labels: Mapping[int, str]) -> pa.Array:

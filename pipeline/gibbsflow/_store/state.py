@@ -6,6 +6,7 @@ counts. The manifest has alpha and beta, `link.parquet` the weights of any docum
 `history.parquet` a row for each iteration.
 """
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +18,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._store.cells import read_cells, write_cells
 from gibbsflow._store.files import read_table, write_table
 from gibbsflow._store.manifests import AssignmentsFile, CheckpointManifest, ModelManifest, StoredPriors
-from gibbsflow._store.swap import files_in, remove, take_files
+from gibbsflow._store.swap import files_in, link_files, remove, take_files
 from gibbsflow_kernels.layout import SparseCounts, offsets
 from gibbsflow_kernels.priors import Priors
 
@@ -55,9 +56,16 @@ class State(NamedTuple):
 
     def move(self, folder: UPath) -> Self:
         """Move the state's files to another folder of the same filesystem."""
+        return self._transfer(take_files, folder)
+
+    def copy(self, folder: UPath) -> Self:
+        """As `move`, but the files stay too. They may be hard links, so none may be written again."""
+        return self._transfer(link_files, folder)
+
+    def _transfer(self, transfer: Callable[[UPath, UPath, list[str]], None], folder: UPath) -> Self:
         assert self.folder is not None
         names = [name for name in files_in(self.folder) if name.startswith(_STATE_FILES)]
-        take_files(self.folder, folder, names)
+        transfer(self.folder, folder, names)
         return self._replace(folder=folder)
 
 

@@ -1,8 +1,9 @@
 """A model with its sub-topics in the place of its topics, so that what shows topics can show them too."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,11 @@ from upath import UPath
 
 from gibbsflow._errors import InputError
 from gibbsflow._store.corpus import StoredCorpus
-from gibbsflow._store.manifests import PartEntry
+from gibbsflow._store.manifests import PartEntry, Subtopics
 from gibbsflow._store.mapping import DROPPED
 from gibbsflow._store.model import StoredModel
-from gibbsflow._store.subtopics import SUBTOPICS
+from gibbsflow._store.state import State
+from gibbsflow._store.subtopics import STATE, SUBTOPICS
 from gibbsflow_kernels.layout import SparseCounts
 
 
@@ -35,11 +37,19 @@ class SubtopicView(StoredModel):
         own = {
             "unnamed_fingerprint": model.edited_fingerprint,
             "topics": len(children.parents),
-            "priors": children.priors,
+            "priors": children.priors.model_copy(update={"alpha": _alpha(model, children).tolist()}),
+            "assignments": children.assignments,
             "edits": children.edits.model_copy(update={"dropped": dropped}),
             **dict.fromkeys(["source", "stability", "subtopics"]),
         }
         return cls(model.path, model.manifest.model_copy(update=own), model.staged, viewed=model)
+
+    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
+        return self.of, (self.whole,)
+
+    @property
+    def state(self) -> State:
+        return State.stored_in(self.path / STATE, self.manifest)
 
     @property
     def whole(self) -> StoredModel:
@@ -62,6 +72,9 @@ class SubtopicView(StoredModel):
     def cells(self) -> SparseCounts:
         return self.whole.subtopic_cells
 
+    def document_parts(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        return self.whole.document_parts(columns)
+
     def part_file(self, entry: PartEntry) -> UPath:
         return self.whole.part_file(entry)
 
@@ -81,3 +94,9 @@ class SubtopicView(StoredModel):
             raise InputError(
                 f"The topic of sub-topic {topic} is dropped. `gibbsflow edit --undo` brings it back."
             )
+
+
+def _alpha(model: StoredModel, children: Subtopics) -> np.ndarray:
+    """The sub-topics' prior in a whole document: each topic's alpha, shared out as its children's own is."""
+    own, parents = np.array(children.priors.alpha), children.parents
+    return own * (np.array(model.manifest.priors.alpha) / np.bincount(parents, own))[parents]

@@ -9,11 +9,13 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from gibbsflow._store.files import SUBTOPIC_COLUMNS
-from gibbsflow._store.mixtures import Level
+from gibbsflow._store.mixtures import Level, making_way
 
 TABLE = "subtopics.parquet"
 CELLS = "word_subtopic.parquet"
 """As `word_topic.parquet`, but its `topic` is a sub-topic's number. Edits leave it as it is."""
+STATE = "subtopics"
+"""The folder that has their `assignments/`."""
 COLUMNS = SUBTOPIC_COLUMNS
 SUBTOPICS = Level("sub-topic", *COLUMNS)
 
@@ -41,7 +43,6 @@ def with_subtopics(rows: pa.Table, shares: csr_array, parents: np.ndarray) -> pa
         pa.ListArray.from_arrays(starts, listed),
         pa.ListArray.from_arrays(starts, cells.data[order]),
     )
-    rows = rows.rename_columns([f"kept_{name}" if name in COLUMNS else name for name in rows.column_names])
     for place, (name, column) in enumerate(zip(COLUMNS, columns, strict=True), 1):
-        rows = rows.add_column(rows.column_names.index("weights") + place, name, column)
+        rows = making_way(rows, name).add_column(rows.column_names.index("weights") + place, name, column)
     return rows

@@ -69,7 +69,7 @@ def copy_files(source: UPath, target: UPath, names: list[str]) -> None:
             shutil.copyfileobj(original, copy)
 
 
-def _link_files(source: UPath, target: UPath, names: list[str]) -> None:
+def link_files(source: UPath, target: UPath, names: list[str]) -> None:
     for name in names:
         make_folder((target / name).parent)
         duplicate_file(source / name, target / name)
@@ -91,7 +91,7 @@ def swap(staging: UPath, output: UPath, manifest: str, kept: list[str]) -> None:
     if output.protocol and kept:
         (scratch(output) / _KEPT).write_text("\n".join(kept))
     if not output.protocol:
-        _link_files(output, staging, kept)
+        link_files(output, staging, kept)
         _flush(staging)
         if not output.exists():
             os.rename(str(staging), str(output))

@@ -37,7 +37,7 @@ def form_group(
             wanted=wanted,
             cap=job.resources.gpu_memory,
             part_tokens=max(part.tokens for part in job.parts),
-            features=len(job.start.priors.weights),
+            features=job.config.prior.feature_count(job.start.priors),
         )
 
     if asked == "nccl":

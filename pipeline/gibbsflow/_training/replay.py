@@ -44,6 +44,10 @@ class TakenOut(NamedTuple):
     """New files, with what is left of the old ones that were touched."""
     superseded: list[AssignmentsFile]
 
+    def remaining(self, before: Sequence[AssignmentsFile]) -> list[AssignmentsFile]:
+        """The files of the documents that are not sampled again, given all that there were `before`."""
+        return [*set(before) - set(self.superseded), *self.rewritten]
+
 
 def take_out(
     client: Client,

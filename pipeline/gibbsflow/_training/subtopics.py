@@ -5,22 +5,21 @@ children sum to its own.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import accumulate, chain
 
 import numpy as np
 import pyarrow as pa
 from distributed import Client
-from scipy.sparse import csr_array
 from upath import UPath
 
-from gibbsflow._cluster.partitions import add_up, map_reduce
-from gibbsflow._inference.subtopics import grouped
+from gibbsflow._cluster.partitions import map_partitions
 from gibbsflow._store.cells import read_cells
 from gibbsflow._store.corpus import Part, emptied, read_part, unpack_words
 from gibbsflow._store.files import write_table
-from gibbsflow._store.state import State, read_assignments
+from gibbsflow._store.manifests import AssignmentsFile
+from gibbsflow._store.state import State, read_assignments, write_assignments
 from gibbsflow._training.warm_start import WarmStart
 from gibbsflow_kernels.layout import SparseCounts, offsets
 from gibbsflow_kernels.priors import Priors
@@ -36,55 +35,53 @@ def count_children(tokens: np.ndarray, each: int) -> np.ndarray:
     ).astype(np.int64)
 
 
-class Pieces(NamedTuple):
-    parts: list[Part]
-    counts: csr_array
-    """(words, topics)"""
+@dataclass(frozen=True)
+class Cutting:
+    """From documents to their pieces, and back."""
+
+    topics: State
+    """The tokens' topics. A document that has none there has no pieces."""
+    words: int
+
+    def cut(self, client: Client, parts: Sequence[Part], folder: UPath) -> list[Part]:
+        """For each part, a file of its pieces."""
+        found = map_partitions(client, cut_part, [(self, part, folder) for part in parts])
+        firsts = accumulate((part.documents for part in found), initial=0)
+        return [part._replace(first=first) for part, first in zip(found, firsts, strict=False)]
+
+    def join(
+        self, client: Client, parts: Sequence[Part], pieces: Sequence[Part], sampled: State, folder: UPath
+    ) -> list[AssignmentsFile]:
+        """Store the sub-topics that were `sampled` for the pieces, document by document as topics are."""
+        calls = [(self, part, own.first, sampled, folder) for part, own in zip(parts, pieces, strict=True)]
+        return list(chain.from_iterable(map_partitions(client, join_part, calls)))
+
+    def tokens_of(self, part: Part) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The documents' lengths, their words, and a key for each word's piece: document * K + topic."""
+        lengths, words = unpack_words(read_part(part, ["words"])["words"], self.words, part.path)
+        trained, topics = read_assignments(self.topics, part.first, lengths, held_out=True)
+        lengths, words = emptied(~trained, lengths, words)
+        size = len(self.topics.priors.alpha)
+        return lengths, words, np.repeat(np.arange(len(lengths)) * size, lengths) + topics
 
 
-def write_pieces(client: Client, parts: Sequence[Part], state: State, words: int, folder: UPath) -> Pieces:
-    """A file for each part, with the pieces of the documents that have topics in `state`."""
-    if not parts:
-        return Pieces([], csr_array((words, len(state.priors.alpha)), dtype=np.int64))
-    found = map_reduce(client, cut_part, [(part, state, words, folder) for part in parts], merge_pieces)
-    firsts = accumulate((part.documents for part in found.parts), initial=0)
-    numbered = [part._replace(first=first) for part, first in zip(found.parts, firsts, strict=False)]
-    return Pieces([part for part in numbered if part.documents], found.counts)
+def cut_part(cutting: Cutting, part: Part, folder: UPath) -> Part:
+    _, words, keys = cutting.tokens_of(part)
+    pieces, sizes = np.unique(keys, return_counts=True)
+    lists = pa.ListArray.from_arrays(offsets(sizes).astype(np.int32), words[np.argsort(keys, kind="stable")])
+    path, topics = folder / part.path.name, pieces % len(cutting.topics.priors.alpha)
+    write_table(path, pa.table({"words": lists, "topic": topics}), compression="snappy")
+    return Part(path, len(pieces), len(words))
 
 
-def cut_part(part: Part, state: State, words: int, folder: UPath) -> Pieces:
-    lengths, ids = unpack_words(read_part(part, ["words"])["words"], words, part.path)
-    trained, topics = read_assignments(state, part.first, lengths, held_out=True)
-    lengths, ids = emptied(~trained, lengths, ids)
-    size, path = len(state.priors.alpha), folder / part.path.name
-    keys, pieces = np.unique(np.repeat(np.arange(len(lengths)) * size, lengths) + topics, return_inverse=True)
-    sizes, in_order = grouped(pieces, ids)
-    lists = pa.ListArray.from_arrays(offsets(sizes).astype(np.int32), in_order)
-    write_table(path, pa.table({"words": lists, "topic": keys % size}), compression="snappy")
-    counts = csr_array((np.ones(len(ids), np.int64), (ids, topics)), (words, size))
-    return Pieces([Part(path, len(keys), len(ids))], counts)
-
-
-def merge_pieces(found: list[Pieces]) -> Pieces:
-    return Pieces([part for each in found for part in each.parts], add_up([each.counts for each in found]))
-
-
-def shared_out(counts: csr_array, earlier: csr_array, parents: np.ndarray) -> csr_array:
-    """Each of the (words, topics) `counts`, shared among the topic's children as their `earlier` ones are.
-
-    The result is (words, sub-topics), in whole numbers. No count may be above the sum of the earlier ones.
-    """
-    cells = earlier.sorted_indices().tocoo()
-    topics = parents[cells.col]
-    is_first = np.diff(cells.row.astype(np.int64) * counts.shape[1] + topics, prepend=-1) > 0
-    firsts, group = np.flatnonzero(is_first), is_first.cumsum() - 1
-    running = offsets(cells.data)
-    before, whole = running[firsts][group], np.add.reduceat(cells.data, firsts)[group]
-    wanted = counts[cells.row[firsts], topics[firsts]][group]
-    lower, upper = (((ends - before) * wanted + whole // 2) // whole for ends in (running[:-1], running[1:]))
-    shared = csr_array((upper - lower, (cells.row, cells.col)), earlier.shape)
-    shared.eliminate_zeros()
-    return shared
+def join_part(
+    cutting: Cutting, part: Part, first_piece: int, sampled: State, folder: UPath
+) -> list[AssignmentsFile]:
+    lengths, _, keys = cutting.tokens_of(part)
+    sizes, subtopics = np.unique(keys, return_counts=True)[1], np.empty(len(keys), np.uint16)
+    subtopics[np.argsort(keys, kind="stable")] = read_assignments(sampled, first_piece, sizes).topics
+    with ThreadPoolExecutor(1) as pool:
+        return write_assignments(folder, part.first, lengths, subtopics, pool)
 
 
 @dataclass(frozen=True)

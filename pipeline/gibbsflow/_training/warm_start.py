@@ -124,16 +124,22 @@ class Continuation(WarmStart):
 
     @cached_property
     def _frozen(self) -> csr_array:
-        left = as_matrix(self.cells(), len(self.priors.alpha)) - self._read(self.expired) - self._replayed
-        if left.data.min(initial=0) < 0:  # The kernels trust their counts.
-            raise InputError(
-                f"The assignments in {self.model.path} do not match its word_topic.parquet. Restore the "
-                "folder, or rebuild it with --force."
-            )
-        return left
+        taken = self._read(self.expired) + self._replayed
+        return left_over(as_matrix(self.cells(), len(self.priors.alpha)), taken, self.model)
 
     def _read(self, path: UPath) -> csr_array:
         return as_matrix(read_cells(path, len(self.rows)), len(self.priors.alpha))
+
+
+def left_over(counts: csr_array, taken: csr_array, model: StoredModel) -> csr_array:
+    """The model's `counts`, less those that were `taken` from its assignments."""
+    left = counts - taken
+    if left.data.min(initial=0) < 0:  # The kernels trust their counts.
+        raise InputError(
+            f"The assignments in {model.path} do not match its counts. "
+            "Restore the folder, or rebuild it with --force."
+        )
+    return left
 
 
 def _without_zeros(counts: csr_array) -> SparseCounts:

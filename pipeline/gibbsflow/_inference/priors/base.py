@@ -161,6 +161,10 @@ class DocumentPrior:
     def features(self, table: pa.Table) -> Features:
         return Features.none(len(table))
 
+    def feature_count(self, priors: Priors) -> int:
+        """About how many a document has, to plan the memory by."""
+        return len(priors.weights)
+
     @property
     def new_columns(self) -> tuple[str, ...]:
         """Those that `new_features` reads."""

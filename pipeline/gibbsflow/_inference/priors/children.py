@@ -37,6 +37,9 @@ class Children(DocumentPrior):
     def features(self, table: pa.Table) -> Features:
         return Features(self.of_topics[table["topic"].to_numpy()], np.zeros(len(table), bool))
 
+    def feature_count(self, priors: Priors) -> int:
+        return self.of_topics.shape[1]
+
     @cached_property
     def of_topics(self) -> np.ndarray:
         """For each topic, the features of its pieces: the list of its children."""
@@ -48,10 +51,10 @@ class Children(DocumentPrior):
         chosen, bounds = list(sample), histogram_bounds(longest)
         lengths = np.zeros((len(self._starts) - 1, len(bounds)), np.int64)
         for chunk, places in chosen:
-            pieces = device.put(places)
-            sizes = device.get(chunk.starts[1:][pieces] - chunk.starts[pieces])
-            first_children = device.get(chunk.features[pieces, 0]).astype(np.int64)
-            np.add.at(lengths, (self.parents[first_children], np.searchsorted(bounds, sizes)), 1)
+            n_dk = device.count_topics(device.put(places), chunk, len(self.parents))
+            firsts = offsets(n_dk.lengths)[:-1]  # No piece is empty.
+            sizes = np.add.reduceat(n_dk.counts, firsts)
+            np.add.at(lengths, (self.parents[n_dk.topics[firsts]], np.searchsorted(bounds, sizes)), 1)
         return np.vstack([super().statistics(device, link, chosen, longest)[:-1], lengths])
 
     def learned(self, priors: Priors, statistics: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A night's training: its documents and some old ones are sampled on top of the others' frozen counts."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from gibbsflow._cluster.survey import survey
 from gibbsflow._errors import InputError
 from gibbsflow._inference.priors.kinds import prior_of
 from gibbsflow._jobs.publish import Lineage, ModelDraft, drafting_model
-from gibbsflow._jobs.subtopics import SubtopicPlan
+from gibbsflow._jobs.subtopics import SubtopicNight, SubtopicPlan
 from gibbsflow._logs import logger, silenced
 from gibbsflow._settings.base import Affects
 from gibbsflow._settings.job import JobSettings
@@ -29,6 +30,8 @@ from gibbsflow._store.mapping import TopicMapping
 from gibbsflow._store.mixtures import with_fit, write_rows
 from gibbsflow._store.model import UNEDITED, StoredModel
 from gibbsflow._store.state import State
+from gibbsflow._store.subtopic_view import SubtopicView
+from gibbsflow._store.subtopics import STATE
 from gibbsflow._store.swap import take_files
 from gibbsflow._training.capacity import assign, check_counts
 from gibbsflow._training.config import OnlineUpdate, SamplerConfig
@@ -43,7 +46,7 @@ from gibbsflow_kernels.layout import MAX_TOPICS
 _FEWEST_ITERATIONS = 5
 _SMOOTHING = 4.0
 """Draws take beta to be at least this over the number of topics."""
-_LASTING = "document_topics/", f"{UNEDITED}/document_topics/", "assignments/"
+_LASTING = "document_topics/", f"{UNEDITED}/document_topics/", "assignments/", f"{STATE}/assignments/"
 """The files of earlier nights that the new model keeps."""
 
 
@@ -112,11 +115,25 @@ def train_night(
             new_words=addition.new_words if addition else [],
             **_find_rising(client, draft.folder, before, night, sampled.tokens, taken),
         )
-        # The night goes on with the sub-topics that there are. Another number of them is trained afterwards.
-        as_before = settings.with_values({"subtopics": before.manifest.settings.get("subtopics", 0)})
-        subtopics = SubtopicPlan.of(corpus, before.path, as_before, _same_words(before, corpus))
+        subtopics = _subtopic_plan(client, draft, before, settings, night)
         draft.complete(sampled, job.config.prior, nights, subtopics)
     return StoredModel.open(before.path)
+
+
+def _subtopic_plan(
+    client: Client, draft: ModelDraft, before: StoredModel, settings: JobSettings, night: _Night
+) -> SubtopicPlan:
+    """The night goes on with the sub-topics that there are. Another number of them is trained afterwards."""
+    corpus = draft.lineage.corpus
+    as_before = settings.with_values({"subtopics": before.manifest.settings.get("subtopics", 0)})
+    plan = SubtopicPlan.of(corpus, before.path, as_before, _same_words(before, corpus))
+    if before.manifest.subtopics is None:
+        return plan
+    view, folder = SubtopicView.of(before), draft.folder / STATE
+    shape = corpus.words, view.size
+    taken = take_out(client, view, night.old, night.replayed, night.expiring, shape, folder)
+    draft.keep.difference_update(f"{STATE}/{file.name}" for file in taken.superseded)
+    return replace(plan, night=SubtopicNight(night.sampled, night.new, taken))
 
 
 def _upgrade_rows(client: Client, draft: ModelDraft, before: StoredModel) -> None:
@@ -267,8 +284,8 @@ def _frozen_tokens(before: StoredModel, taken: TakenOut) -> int:
 
 def _with_frozen(sampled: Sampled, before: StoredModel, taken: TakenOut) -> Sampled:
     """What was sampled, together with the documents that were not."""
-    untouched = set(before.manifest.assignments) - set(taken.superseded)
-    state = sampled.state._replace(files=tuple(sorted([*untouched, *taken.rewritten, *sampled.state.files])))
+    files = [*taken.remaining(before.manifest.assignments), *sampled.state.files]
+    state = sampled.state._replace(files=tuple(sorted(files)))
     return sampled._replace(state=state, tokens=sampled.tokens + _frozen_tokens(before, taken))
 
 

@@ -39,7 +39,7 @@ def dense_batches(
     for part in model.document_parts() if parts is None else parts:
         for first in range(0, len(part) or 1, step):  # An empty part still tells the columns.
             rows = part[first : first + step]
-            yield rows, weights(rows, model.size).toarray()
+            yield rows, weights(rows, model.size, model.level).toarray()
 
 
 def alpha_of(model: StoredModel) -> np.ndarray:
@@ -50,7 +50,7 @@ def alpha_of(model: StoredModel) -> np.ndarray:
 def smoothed(rows: pa.Table, dense: np.ndarray, model: StoredModel) -> np.ndarray:
     """The mixtures with alpha added, as MALLET and pyLDAvis expect them."""
     alpha = alpha_of(model)
-    if prior_of(model).counts_in_mixtures:
+    if prior_of(model.whole).counts_in_mixtures:
         return np.where(dense.any(axis=1, keepdims=True), dense, alpha / alpha.sum())
     # theta_dk = (n_d weight_dk + alpha_k) / (n_d + sum alpha)
     counts = dense * rows["tokens"].to_numpy()[:, None] + alpha

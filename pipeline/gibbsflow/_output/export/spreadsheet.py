@@ -17,6 +17,7 @@ from gibbsflow._columns.names import KEPT
 from gibbsflow._formats.readers.plain_types import plain_column
 from gibbsflow._output.export.json_lines import as_cell
 from gibbsflow._output.export.parts import dense_batches, export_folder, exported
+from gibbsflow._store.mixtures import making_way
 from gibbsflow._store.model import StoredModel
 from gibbsflow._store.subtopic_view import SubtopicView
 from gibbsflow._store.subtopics import SUBTOPICS
@@ -29,6 +30,7 @@ _NEGATIVE_NUMBER = r"^-\d+([.,]\d+)*([eE][-+]?\d+)?$"
 
 
 def write(model: StoredModel, output: UPath) -> list[UPath]:
+    model = model.whole  # Its files have both levels.
     listed = _topics(model)
     with export_folder(model, output, "csv") as folder:
         write_csv(folder / "topics.csv", [listed])
@@ -99,7 +101,7 @@ def _with_top_subtopic(rows: pa.Table, model: StoredModel) -> pa.Table:
         ),
     }
     for name, column in columns.items():
-        rows = rows.set_column(rows.column_names.index(name), *column)
+        rows = making_way(rows, column[0]).set_column(rows.column_names.index(name), *column)
     return rows
 
 

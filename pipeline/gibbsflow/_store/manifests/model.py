@@ -71,6 +71,20 @@ class Edits(Fields):
         return self.model_copy(update={"names": edited, "generated": generated})
 
 
+class AssignmentsFile(NamedTuple):
+    """A file of `assignments/`: the number of its first document, and how many it holds."""
+
+    first: NonNegativeInt
+    documents: NonNegativeInt
+
+    @property
+    def name(self) -> str:
+        return f"assignments/part-{self.first:010d}.parquet"
+
+    def path(self, folder: UPath) -> UPath:
+        return folder / self.name
+
+
 class Subtopics(Fields):
     """The children of a model's topics."""
 
@@ -81,6 +95,8 @@ class Subtopics(Fields):
     parents: list[NonNegativeInt]
     """For each sub-topic, the sampler's topic whose tokens it has."""
     priors: StoredPriors
+    """Those of a document's tokens of one topic."""
+    assignments: list[AssignmentsFile]
     edits: Edits = Edits()
     """Only their names, by their own numbers."""
 
@@ -159,20 +175,6 @@ class Nights(Fields):
     """The share of the old tokens that each of the sampler's topics won last night. An edit needs it."""
     rising: list[RisingTopic] = []
     new_words: list[NewWord] = []
-
-
-class AssignmentsFile(NamedTuple):
-    """A file of `assignments/`: the number of its first document, and how many it holds."""
-
-    first: NonNegativeInt
-    documents: NonNegativeInt
-
-    @property
-    def name(self) -> str:
-        return f"assignments/part-{self.first:010d}.parquet"
-
-    def path(self, folder: UPath) -> UPath:
-        return folder / self.name
 
 
 class CheckpointManifest(Manifest):
