@@ -71,6 +71,10 @@ class OtherRanks:
         rooms = len(self._changes.slots) - self._changes.indexed, self._changes.indexed // (2 * ranks)
         self._lists = [cp.zeros((ranks, room), np.int64) for room in rooms]
         self._to_gather: deque[Array] = deque()
+        # As the product's trial does, these take the cost of NCCL's first calls before training.
+        self._nccl.all_gather(self._lengths[0])
+        self._nccl.all_reduce(self._sum)
+        self._nccl.fence()()
 
     def _copy_share(self, rank: int) -> list[list[Chunk]]:
         """Rank 0's words, under other documents' numbers and so with other topics."""

@@ -76,7 +76,7 @@ def early_learning(monkeypatch):
 @pytest.fixture
 def early_merging(monkeypatch):
     """A chain starts with twice its topics and merges three times, so 9 iterations are enough."""
-    for name, value in {"START_FACTOR": 2, "ROUNDS": range(3, 6), "SETTLING": 4}.items():
+    for name, value in {"START_FACTOR": 2, "SMOOTH_UNTIL": 2, "ROUNDS": range(3, 6), "SETTLING": 4}.items():
         monkeypatch.setattr(merging, name, value)
 
 

@@ -16,6 +16,7 @@ from gibbsflow._settings.training import Training
 from gibbsflow._training import capacity, merging
 from gibbsflow._training.merging import START_FACTOR, MergeSchedule, choose_pairs, new_numbers
 from gibbsflow_kernels.layout import MAX_TOPICS, NO_PAIR
+from gibbsflow_kernels.priors import Priors
 from knowing import SOURCES
 from sampling import need_gpu, recount
 
@@ -39,11 +40,30 @@ def stopped_at_a_checkpoint():
         yield
 
 
+@pytest.mark.parametrize(
+    ("settings", "tokens", "beta"),
+    [
+        ({}, 10**6, 0.2),
+        ({}, 9000, 0.05),
+        ({}, 900, 0.01),
+        ({"beta": 0.5}, 10**6, 0.5),
+        ({"fixed_priors": True}, 10**6, 0.01),
+        ({"no_merge": True}, 10**6, 0.01),
+    ],
+)
+def test_a_chain_that_merges_and_learns_starts_smooth(settings, tokens, beta):
+    training = Training(topics=20, **settings)
+    priors = MergeSchedule.of(training).smoothed(Priors(np.ones(60), training.beta), tokens, words=1000)
+    assert priors.beta == pytest.approx(beta)
+
+
 def test_every_schedule_ends_at_the_topics_asked_for():
     for topics in [*range(1, 300), *range(300, MAX_TOPICS, 211), MAX_TOPICS]:
         schedule = MergeSchedule.of(Training(topics=topics))
         assert sum(schedule.merges.values()) == schedule.surplus
-        assert schedule.surplus == (topics > 1) * min((START_FACTOR - 1) * topics, max(6000 - topics, 0))
+        assert schedule.surplus == (topics > 1) * min(
+            (START_FACTOR - 1) * topics, 1000, max(6000 - topics, 0)
+        )
         size = topics + schedule.surplus
         for pairs in schedule.merges.values():
             assert 0 < 2 * pairs <= size

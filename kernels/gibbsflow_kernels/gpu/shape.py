@@ -65,7 +65,7 @@ def _quads(values: int, each: int) -> int:
 
 def lanes_for_a_token(topics: int) -> int:
     """In the kernel of mixtures, so many lanes share a token's cells. More topics give a word more cells."""
-    return 4 if topics <= 64 else 8 if topics <= 512 else 16
+    return 4 if topics <= 256 else WARP
 
 
 def most_topics(shared_memory: int) -> int:

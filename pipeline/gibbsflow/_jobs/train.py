@@ -116,6 +116,7 @@ def sampler_input(
         prior, state = prior.for_corpus(corpus), plan.existing.state
     else:
         priors = prior.first_priors(training, start, plan.merging.surplus)
+        priors = plan.merging.smoothed(priors, corpus.tokens, corpus.words)
         state = State(0, prior.with_first_weights(priors, run, seeds))
     seeds = prior.pseudo_counts(runtime.client(corpus.path), run, seeds)
     config = SamplerConfig.of(

@@ -91,7 +91,7 @@ class SamplerConfig:
         return _FINE_WAVES if is_small_and_short and learns_alpha and not self.lag else WAVES
 
     def learns_after(self, iteration: int) -> bool:
-        is_settled = iteration >= LEARN_FROM or self.online is not None
+        is_settled = iteration >= max(LEARN_FROM, self.merging.smooth_until) or self.online is not None
         return (self.learn or self.prior.always_learns) and is_settled and iteration % self.learn_every == 0
 
     def waves_of(self, numbers: np.ndarray, lengths: np.ndarray) -> np.ndarray:

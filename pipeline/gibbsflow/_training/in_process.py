@@ -51,6 +51,7 @@ def train_here(counts: csr_array, training: Training, pool: WorkerPool) -> tuple
     slabs = in_slabs(_pieces(counts, config), rank_plan.slab_tokens)
     documents = Documents(config, device, slabs, rank_plan.resident_bytes)
     priors = config.prior.first_priors(training, surplus=config.merging.surplus)
+    priors = config.merging.smoothed(priors, config.tokens, config.words)
     documents.randomise(priors.link(device))
 
     shard = Shard(config, documents, documents.word_counts, priors)

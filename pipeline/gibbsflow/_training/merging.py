@@ -4,7 +4,7 @@ Other seeds then find more of the same topics. docs/sampler.md states the method
 """
 
 import heapq
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import pairwise
 from typing import Self
@@ -13,13 +13,18 @@ import numpy as np
 
 from gibbsflow._settings.training import Training
 from gibbsflow_kernels.layout import NO_PAIR
+from gibbsflow_kernels.priors import Priors
 
 START_FACTOR = 3
 """A chain starts with so many times its topics."""
+SMOOTH_UNTIL, _SMOOTH_BETA = 100, 0.2
+"""Learned priors wait so many iterations, under a large beta, so that words move freely between topics."""
 ROUNDS = range(150, 411, 20)
 """The iterations after which topics merge. Each round removes the same share of them."""
 SETTLING = 40
 """A run merges only if it has so many iterations after the last round."""
+_MOST_SURPLUS = 1000
+"""Among thousands of topics, each one more slows the sweeps."""
 _MOST_TOPICS = 6000
 """No chain starts with more for the sake of merging.
 
@@ -40,12 +45,14 @@ class MergeSchedule:
     """How many more topics the chain starts with than it ends with. A plain chain has none."""
     merges: dict[int, int] = field(default_factory=dict)
     """How many pairs are merged at the end of each of these iterations."""
+    smooth_until: int = 0
+    """No prior is learned before this iteration."""
 
     @classmethod
     def of(cls, training: Training, left_out: int = 0) -> Self:
         """For a run that starts from random topics. So many of them are `left_out` of the merging."""
         free = training.topics - left_out
-        surplus = min((START_FACTOR - 1) * free, _MOST_TOPICS - training.topics)
+        surplus = min((START_FACTOR - 1) * free, _MOST_SURPLUS, _MOST_TOPICS - training.topics)
         is_short = training.iterations < fewest_iterations()
         if training.no_merge or is_short or surplus < 1 or training.topics == 1:
             return cls()
@@ -53,7 +60,13 @@ class MergeSchedule:
         factor, rounds = Decimal(free + surplus) / free, len(ROUNDS)
         sizes = [round(free * factor ** (Decimal(left) / rounds)) for left in range(rounds, -1, -1)]
         pairs = (before - after for before, after in pairwise(sizes))
-        return cls(surplus, {at: count for at, count in zip(ROUNDS, pairs, strict=True) if count})
+        merges = {at: count for at, count in zip(ROUNDS, pairs, strict=True) if count}
+        return cls(surplus, merges, 0 if training.fixed_priors else SMOOTH_UNTIL)
+
+    def smoothed(self, priors: Priors, tokens: int, words: int) -> Priors:
+        """The priors to start from. In a small corpus, smoothing must not outweigh a third of the tokens."""
+        beta = min(_SMOOTH_BETA, tokens / (3 * words * len(priors.alpha)))
+        return replace(priors, beta=max(priors.beta, beta)) if self.smooth_until else priors
 
     def spans(self, iterations: range) -> list[range]:
         """The iterations, cut wherever topics merge."""
