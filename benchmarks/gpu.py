@@ -24,7 +24,6 @@ import click
 import numpy as np
 import pyarrow.parquet as pq
 from distributed import Client
-from gibbsflow._training.choice import form_group
 
 import gibbsflow as gf
 from common import Record, benchmark_priors, perplexity, prepare_ids, repeat, yardstick
@@ -37,6 +36,7 @@ from gibbsflow._jobs.resolve import resolve
 from gibbsflow._jobs.train import sampler_input
 from gibbsflow._settings.machine import Machine
 from gibbsflow._training import capacity, config
+from gibbsflow._training.exchange_choice import form_group
 
 CULDA_PERPLEXITY = 3078
 
