@@ -10,6 +10,7 @@ from families import KINDS, SETTINGS, check_sums, kinds_of, write_families
 from gibbsflow._cluster.connect import connect
 from gibbsflow._inference.priors.children import Children
 from gibbsflow._settings.machine import Machine
+from gibbsflow._store.files import kept_columns
 from gibbsflow._store.subtopics import COLUMNS
 from gibbsflow._training import attempt
 from gibbsflow._training.subtopics import count_children
@@ -212,6 +213,14 @@ def test_refusals(run, tmp_path, settings, message):
             **settings | {"keep_column": settings.get("keep_column", [])},
         )
     assert not (tmp_path / "out" / "model").exists()
+
+
+def test_a_model_without_sub_topics_may_keep_columns_of_their_names(run):
+    """As one that is trained on what `select` wrote."""
+    table = pa.table({"text": ["one two", "two one"] * 5} | dict.fromkeys(COLUMNS, ["a", "b"] * 5))
+    model = run(source=table, min_df=1, subtopics=None, keep_column=COLUMNS, group_column="top_subtopic")
+    assert model.document_topics.select(COLUMNS).equals(table.select(COLUMNS))
+    assert list(kept_columns(model._stored.part_file(model._stored.manifest.parts[0]))) == ["id", *COLUMNS]
 
 
 @pytest.mark.parametrize("seed", range(20))

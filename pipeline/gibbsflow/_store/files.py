@@ -5,7 +5,6 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +15,6 @@ from gibbsflow._errors import InputError
 from gibbsflow._locations import OBJECT_STORES
 from gibbsflow._outages import reporting_outages
 
-SUBTOPIC_COLUMNS = "top_subtopic", "subtopics", "subtopic_weights"
 FIT = "fit"
 _OWN_COLUMNS = {"words", "unknown", "tokens", "top_topic", "name", "topics", "weights"}
 _SMALL_FILE = 1 << 20
@@ -63,19 +61,18 @@ def read_schema(path: UPath) -> pa.Schema:
 def kept_columns(part: UPath) -> dict[str, pa.Field]:
     """The id and the kept columns of a part file of a corpus or of a model."""
     schema = read_schema(part)
-    own = _OWN_COLUMNS.union(SUBTOPIC_COLUMNS) if _has_subtopics(schema.names) else _OWN_COLUMNS
-    own = own | {FIT} if has_fit(schema.names) else own
-    return {field.name: field for field in schema if field.name not in own}
-
-
-def _has_subtopics(names: list[str]) -> bool:
-    """Their columns follow `weights`. Elsewhere, columns of these names are kept ones."""
-    return ("weights", SUBTOPIC_COLUMNS[0]) in pairwise(names)
+    own = {*_OWN_COLUMNS, *_before_topics(schema.names)}
+    return {field.name: field for field in schema if field.name not in own - {"id"}}
 
 
 def has_fit(names: list[str]) -> bool:
-    """Rows from before release 0.3 have none. A `fit` after their `topics` is a kept column."""
-    return "topics" in names and FIT in names[: names.index("topics")]
+    """Rows from before release 0.3 have none."""
+    return FIT in _before_topics(names)
+
+
+def _before_topics(names: list[str]) -> list[str]:
+    """No kept column stands there. So a `fit` or a `top_subtopic` after `topics` is a kept one."""
+    return names[: names.index("topics")] if "topics" in names else []
 
 
 def holds_vectors(kind: pa.DataType) -> bool:

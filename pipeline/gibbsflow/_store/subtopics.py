@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from gibbsflow._store.files import SUBTOPIC_COLUMNS
+from gibbsflow._store.files import FIT, has_fit
 from gibbsflow._store.mixtures import Level, making_way
 
 TABLE = "subtopics.parquet"
@@ -16,7 +16,7 @@ CELLS = "word_subtopic.parquet"
 """As `word_topic.parquet`, but its `topic` is a sub-topic's number. Edits leave it as it is."""
 STATE = "subtopics"
 """The folder that has their `assignments/`."""
-COLUMNS = SUBTOPIC_COLUMNS
+COLUMNS = "top_subtopic", "subtopics", "subtopic_weights"
 SUBTOPICS = Level("sub-topic", *COLUMNS)
 
 
@@ -25,7 +25,7 @@ def without_subtopics(rows: pa.Table) -> pa.Table:
 
 
 def with_subtopics(rows: pa.Table, shares: csr_array, parents: np.ndarray) -> pa.Table:
-    """The rows with the columns of sub-topics after `weights`. A kept column of such a name makes way.
+    """The rows with the columns of sub-topics before `fit`, or else before `topics`.
 
     `shares` is (rows, sub-topics). `top_subtopic` is the heaviest of those whose parent is `top_topic`.
     """
@@ -43,6 +43,7 @@ def with_subtopics(rows: pa.Table, shares: csr_array, parents: np.ndarray) -> pa
         pa.ListArray.from_arrays(starts, listed),
         pa.ListArray.from_arrays(starts, cells.data[order]),
     )
-    for place, (name, column) in enumerate(zip(COLUMNS, columns, strict=True), 1):
-        rows = making_way(rows, name).add_column(rows.column_names.index("weights") + place, name, column)
+    start = rows.column_names.index(FIT if has_fit(rows.column_names) else "topics")
+    for place, (name, column) in enumerate(zip(COLUMNS, columns, strict=True), start):
+        rows = making_way(rows, name).add_column(place, name, column)
     return rows

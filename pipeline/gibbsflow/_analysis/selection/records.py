@@ -40,8 +40,9 @@ class Piece(NamedTuple):
 def label_columns(model: StoredModel) -> list[str]:
     """Those that `infer` adds, without any that it was asked to keep. Its names may be out of date."""
     return [
-        *["id", "tokens", "top_topic", FIT, "topics", "weights"],
+        *["id", "tokens", "top_topic"],
         *subtopics.COLUMNS * bool(model.manifest.subtopics),
+        *[FIT, "topics", "weights"],
         *[PREDICTED_LABEL] * bool(prior_of(model).topics_by_label),
         "unknown",
         *["dropped"] * bool(model.edits.dropped),
