@@ -75,8 +75,7 @@ class Encoder:
         """The tokens that `encode` finds in one text or list, before stemming; and their ids, or nulls."""
         given = in_memory([document], Reading())
         [table] = given.source.partitions[0]()
-        _, batch, languages = self._split(given.kind, unpack(table, (), given.kind)[1])
-        batch, numbers = self._matched(self._analyzer.drop_stop_words(batch, languages))
+        batch, numbers = self._matched(self._split(given.kind, unpack(table, (), given.kind)[1])[1])
         return batch.word_types.take(batch.tokens), numbers.take(batch.tokens)
 
     def spans(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -185,7 +184,7 @@ class Encoder:
             limit = self._width if names is None else len(names)
             if (largest := pc.max(content.flatten()).as_py()) is not None and largest >= limit:
                 raise InputError(f"Word id {largest:,} is beyond the vocabulary, which has {limit:,} words.")
-        content, batch, languages = self._split(kind, content)
+        content, batch = self._split(kind, content)
         if kind == "ids" and names is None:
             numbers = (
                 batch.word_types
@@ -197,8 +196,8 @@ class Encoder:
         else:
             if names is not None:
                 spelled = batch.lists(names.take(batch.word_types).take(batch.tokens))
-                batch = self._analyzer.tokenize("tokens", spelled, {})
-            batch, numbers = self._matched(self._analyzer.drop_stop_words(batch, languages))
+                batch = self._analyzer.content_words("tokens", spelled, {})
+            batch, numbers = self._matched(batch)
         known = batch.renumber(numbers)
         if contents.counted and names is not None:  # The order of the columns must not change a mixture.
             known = known.sorted()
@@ -206,12 +205,11 @@ class Encoder:
         texts = {TEXT: content} if self._texts and kind == "text" else {}
         return {"words": known.lists(), "unknown": unknown, **texts}
 
-    def _split(self, kind: str, content: pa.Array) -> tuple[pa.Array, TokenBatch, np.ndarray | None]:
-        """The content once it is stripped, its tokens with the stop words, and each text's language."""
+    def _split(self, kind: str, content: pa.Array) -> tuple[pa.Array, TokenBatch]:
+        """The content once it is stripped, and its tokens without the stop words."""
         analyzer = self._for_text if kind == "text" else self._analyzer
         content = analyzer.clean(content)[0] if kind == "text" else content
-        languages = analyzer.languages_of(kind, content)
-        return content, analyzer.tokenize(kind, content, {}, languages), languages
+        return content, analyzer.content_words(kind, content, {})
 
     def _matched(self, batch: TokenBatch) -> tuple[TokenBatch, pa.Array]:
         """The batch with its phrases joined, and the id of each of its word types, or null."""

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -128,13 +128,10 @@ def tokenize_table(table: pa.Table, first_pass: FirstPass) -> TokenizedTable:
         columns[EXCERPT] = pc.utf8_slice_codeunits(content, 0, EXCERPT_LENGTH).cast(pa.string()).fill_null("")
     if first_pass.texts:
         columns[TEXT] = content.cast(pa.large_string()).fill_null("")
-    languages = analyzer.languages_of(kind, content)
-    batch = analyzer.tokenize(kind, content, columns, languages)
-    kept = analyzer.drop_stop_words(batch, languages)
-    stopped = len(batch.tokens) - len(kept.tokens)
+    dropped: Counter[str] = Counter()
+    stored = spill(analyzer.content_words(kind, content, columns, dropped), first_pass.work)
     scans = json.loads((table.schema.metadata or {}).get(SCANS, "[]"))
-    stored = spill(kept, first_pass.work)
-    return TokenizedTable(stored, types, stopped, batch.non_words, text_bytes, stripped, scans)
+    return TokenizedTable(stored, types, dropped["stop_words"], dropped["non_words"], text_bytes, stripped, scans)
 
 
 def learn_from_input(

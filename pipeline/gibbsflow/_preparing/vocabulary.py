@@ -223,8 +223,7 @@ def filter_words(table: pa.Table, rules: VocabularyRules) -> FilterResult:
     # Tokenising has dropped stop words already, but not from a given vocabulary, word ids or phrases.
     analyzer = rules.analyzer
     if analyzer.stop_words and (rules.names is not None or analyzer.input == "ids" or analyzer.phrases):
-        stopped = analyzer.is_stop_word(table["word"].combine_chunks())
-        drop("--stop-words", stopped.to_numpy(zero_copy_only=False))
+        drop("--stop-words", analyzer.is_stop_word(table["word"].combine_chunks()))
     free_text = analyzer.input == "text" and rules.names is None
     defaults = free_text and total >= 100 and len(table) >= 1000  # A small corpus is not pruned unasked.
     least, most = settings.min_df, settings.max_df

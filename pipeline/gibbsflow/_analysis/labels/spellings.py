@@ -82,7 +82,7 @@ def find_spellings(corpus: StoredCorpus, excerpts: pa.Array) -> pa.Table:
     pieces = _cut(excerpts)
     folded = analyzer.fold(pieces.forms)
     is_word = np.array(pc.match_substring_regex(pieces.forms, r"^\pL|\pL$"))
-    is_stop_word = np.array(analyzer.is_stop_word(folded))
+    is_stop_word = analyzer.is_stop_word(folded)
     # The user's own stop words may be names that are to stay out of sight, so no phrase holds one.
     joiners = ["-", *(word for code in analyzer.languages for word in stop_words_of(code))]
     is_joiner = np.array(pc.is_in(folded, pa.array(joiners)))

@@ -25,12 +25,10 @@ def acronyms_among(stop_words: Iterable[str]) -> set[str]:
     }
 
 
-def are_acronyms(words: pa.Array, acronyms: pa.Array) -> np.ndarray:
-    """As `pc.is_in`, but only the few short words are looked up."""
-    found = sizes_of(words) <= _LONGEST
-    short = np.flatnonzero(found)
-    found[short] = pc.is_in(words.take(short), acronyms)
-    return found
+def find_acronyms(words: pa.Array, acronyms: pa.Array) -> np.ndarray:
+    """The rows of `words` that are among them. Only the few short words are looked up."""
+    short = np.flatnonzero(sizes_of(words) <= _LONGEST)
+    return short[pc.indices_nonzero(pc.is_in(words.take(short), acronyms))]
 
 
 def lower_shouted(
@@ -41,23 +39,16 @@ def lower_shouted(
     There, every word near it is in capitals, or more of them are long words or stop words in capitals than
     are not in capitals. Each piece with an acronym gets a twin without it, to which those tokens then point.
     """
-    is_acronym = are_acronyms(words, acronyms)
-    if not is_acronym.any():
+    if not len(found := find_acronyms(words, acronyms)):
         return pieces, words, parents
-    count = len(pieces.word_types)
-    is_upper = kinds_in(words) & (SMALL | CAPITAL) == CAPITAL
-    is_loud = is_upper & (is_acronym | (sizes_of(words) >= _SHOUTED_FROM))
-    loud, calm, held = (
-        np.bincount(parents[flags], minlength=count) for flags in (is_loud, ~is_upper, is_acronym)
-    )
-    holders, twins = np.flatnonzero(held), np.zeros(count, np.int32)
-    twins[holders] = count + np.arange(len(holders))
-    _point_to_twins(
-        pieces.offsets, pieces.tokens, twins, np.append(loud, loud[holders]), np.append(calm, calm[holders])
-    )
+    is_upper, is_long = kinds_in(words) & (SMALL | CAPITAL) == CAPITAL, sizes_of(words) >= _SHOUTED_FROM
+    is_long[found] = True
+    holders, twins = np.unique(parents[found]), np.zeros(len(pieces.word_types), np.int32)
+    twins[holders] = len(twins) + np.arange(len(holders))
+    _point_to_twins(pieces.offsets, pieces.tokens, twins, parents, is_upper & is_long, ~is_upper)
 
     rows = np.flatnonzero(twins[parents])
-    lowered = pc.if_else(is_acronym[rows], pc.ascii_lower(words.take(rows)), words.take(rows))
+    lowered = pc.if_else(np.isin(rows, found), pc.ascii_lower(words.take(rows)), words.take(rows))
     pieces = replace(
         pieces, word_types=pa.concat_arrays([pieces.word_types, pieces.word_types.take(holders)])
     )
@@ -66,9 +57,21 @@ def lower_shouted(
 
 @compiled
 def _point_to_twins(
-    offsets: np.ndarray, tokens: np.ndarray, twins: np.ndarray, loud: np.ndarray, calm: np.ndarray
+    offsets: np.ndarray,
+    tokens: np.ndarray,
+    twins: np.ndarray,
+    parents: np.ndarray,
+    is_loud: np.ndarray,
+    is_calm: np.ndarray,
 ) -> None:
-    """Change `tokens` in place. `loud` and `calm` count each piece's words; a piece without a twin has 0."""
+    """Change `tokens` in place. A piece without a twin has 0. The last three have a row for each word."""
+    loud, calm = np.zeros(2 * len(twins), np.int32), np.zeros(2 * len(twins), np.int32)
+    for word in range(len(parents)):
+        piece, twin = parents[word], twins[parents[word]]
+        loud[piece] += is_loud[word]
+        calm[piece] += is_calm[word]
+        if twin:
+            loud[twin], calm[twin] = loud[piece], calm[piece]
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
         for at in range(start, stop):

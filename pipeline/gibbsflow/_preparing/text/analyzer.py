@@ -1,6 +1,7 @@
 """From a reader's table to a batch of words. Preparing and inference share this one path."""
 
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +19,7 @@ from gibbsflow._locations import locate
 from gibbsflow._logs import logger
 from gibbsflow._outages import is_file
 from gibbsflow._preparing.text import spelling
-from gibbsflow._preparing.text.acronyms import acronyms_among, are_acronyms, lower_shouted
+from gibbsflow._preparing.text.acronyms import acronyms_among, find_acronyms, lower_shouted
 from gibbsflow._preparing.text.batch import TokenBatch
 from gibbsflow._preparing.text.boilerplate import NO_BOILERPLATE, Boilerplate, strip_boilerplate
 from gibbsflow._preparing.text.cuts import between_punctuation, between_spaces
@@ -32,7 +33,7 @@ from gibbsflow._preparing.text.languages import (
 )
 from gibbsflow._preparing.text.numbering import split_pieces
 from gibbsflow._preparing.text.patterns import compile_pattern, find_matches
-from gibbsflow._preparing.text.scan import sizes_of
+from gibbsflow._preparing.text.scan import replace_rows, sizes_of
 from gibbsflow._preparing.text.stop_words import StopList, examples, stop_list
 from gibbsflow._preparing.text.strip import strip_by_rule
 from gibbsflow._preparing.text.subwords import read_tokenizer, split_subwords
@@ -247,24 +248,52 @@ class Analyzer:
         elif kind == "tokens":
             batch = self._from_tokens(content, columns)
         elif self.tokenizer == "default":
-            batch = self._split_words(self._respelled(content, languages), columns)
+            pieces, words, parents, _ = self._split_words(content, columns, languages)
+            batch = pieces.rename(words, parents)
         elif self.tokenizer == "whitespace":
             batch = TokenBatch(*split_pieces(content, between_spaces(content)), columns)
             batch = batch.rename(*spelling.split_spaces(batch.word_types, self.lower_case))
         else:
             batch = self._from_tokens(self._split([text or "" for text in content.to_pylist()]), columns)
-        longest = int(np.diff(batch.offsets).max(initial=0))
-        check_limit("The input", longest, MAX_DOCUMENT_TOKENS, "tokens in one document")
-        return batch
+        return _not_too_long(batch)
 
-    def _split_words(self, texts: pa.Array, columns: dict[str, pa.Array]) -> TokenBatch:
+    def content_words(
+        self,
+        kind: str,
+        content: pa.Array,
+        columns: dict[str, pa.Array],
+        dropped: Counter[str] | None = None,
+    ) -> TokenBatch:
+        """As `tokenize` and then `drop_stop_words`. `dropped` counts the `stop_words` and the `non_words`."""
+        languages = self.languages_of(kind, content)
+        if kind != "text" or self.tokenizer != "default":
+            batch = self.tokenize(kind, content, columns, languages)
+            kept = self.drop_stop_words(batch, languages)
+            if dropped is not None:
+                dropped["stop_words"] += len(batch.tokens) - len(kept.tokens)
+            return kept
+        pieces, words, parents, left_out = self._split_words(content, columns, languages)
+        if languages is None:  # The stop words then go in the same pass over the tokens.
+            kept = pieces.rename(words, parents, self.is_stop_word)
+        else:
+            kept = self.drop_stop_words(pieces.rename(words, parents), languages)
+        if dropped is not None:
+            counts = pieces.counts()
+            dropped["stop_words"] += int(counts[parents].sum()) - len(kept.tokens)
+            dropped["non_words"] += int(counts[left_out].sum())
+        return _not_too_long(kept)
+
+    def _split_words(
+        self, texts: pa.Array, columns: dict[str, pa.Array], languages: np.ndarray | None
+    ) -> tuple[TokenBatch, pa.Array, np.ndarray, np.ndarray]:
+        """The texts as pieces, and then the pieces' words as from `spelling.split_words`, but folded."""
+        texts = self._respelled(texts, languages)
         pieces = TokenBatch(*split_pieces(texts, between_punctuation(texts)), columns)
         listed = pa.concat_arrays([self._stop_array, *self._language_arrays])
         words, parents, left_out = spelling.split_words(pieces.word_types, listed, self.segmented)
-        non_words = pieces.count(left_out)
         pieces, words, parents = lower_shouted(pieces, words, parents, self._acronym_array)
         words = self._but_acronyms(words, spelling.lowered(words)) if self.lower_case else words
-        return replace(pieces.rename(words, parents), non_words=non_words)
+        return pieces, words, parents, left_out
 
     def _respelled(self, texts: pa.Array, languages: np.ndarray | None = None) -> pa.Array:
         for place, code in enumerate(self.languages[: 1 if languages is None else None]):
@@ -274,7 +303,8 @@ class Analyzer:
         return texts
 
     def _but_acronyms(self, words: pa.Array, folded: pa.Array) -> pa.Array:
-        return pc.if_else(are_acronyms(words, self._acronym_array), words, folded)
+        rows = find_acronyms(words, self._acronym_array)
+        return replace_rows(folded, rows, words.take(rows)) if len(rows) else folded
 
     def fold(self, words: pa.Array) -> pa.Array:
         """Whole words, such as seed words or a given vocabulary, as they are spelled in a batch."""
@@ -293,10 +323,11 @@ class Analyzer:
     def _language_arrays(self) -> list[pa.Array]:
         return [pa.array(words, pa.string()) for words in self.language_stop_words]
 
-    def is_stop_word(self, words: pa.Array) -> pa.Array:
-        return pc.and_not(
-            spelling.is_listed(words, self._stop_array), are_acronyms(words, self._acronym_array)
-        )
+    def is_stop_word(self, words: pa.Array) -> np.ndarray:
+        listed = spelling.is_listed(words, self._stop_array)
+        rows = np.flatnonzero(listed)
+        listed[rows[find_acronyms(words.take(rows), self._acronym_array)]] = False
+        return listed
 
     def drop_stop_words(self, batch: TokenBatch, languages: np.ndarray | None) -> TokenBatch:
         """`languages` are those of `languages_of`.
@@ -309,7 +340,7 @@ class Analyzer:
             batch = drop_by_language(batch, languages, listed)
         if not self.stop_words or batch.word_types.type != pa.string():
             return batch
-        return batch.without(self.is_stop_word(batch.word_types))
+        return batch.rename(batch.word_types, unwanted=self.is_stop_word)
 
     @property
     def merges_word_types(self) -> bool:
@@ -355,6 +386,12 @@ class Analyzer:
             return pa.array(lists, pa.list_(pa.string()))
         except (pa.ArrowInvalid, pa.ArrowTypeError):
             raise InputError(_BAD_FUNCTION) from None
+
+
+def _not_too_long(batch: TokenBatch) -> TokenBatch:
+    longest = int(np.diff(batch.offsets).max(initial=0))
+    check_limit("The input", longest, MAX_DOCUMENT_TOKENS, "tokens in one document")
+    return batch
 
 
 def _strip_kinds(kind: str, words: Words) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Documents between the stages of preparing: tokens that point into a small vocabulary of their own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gibbsflow._preparing.text.numbering import number_values
-from gibbsflow._preparing.text.scan import add_up, count_words, expand, hash_lists, hash_strings, scratch
+from gibbsflow._preparing.text.scan import count_words, expand, hash_lists, hash_strings, scratch, tally
 from gibbsflow_kernels import layout
 
 EXCERPT, EXCERPT_LENGTH = "__excerpt__", 300
@@ -32,7 +33,6 @@ class TokenBatch:
     tokens: np.ndarray  # int32
     word_types: pa.Array  # distinct strings, or the input's own word ids
     columns: dict[str, pa.Array]  # `id`, the kept columns, EXCERPT, COPY and TEXT, where there are any
-    non_words: int = 0  # how many numbers and single letters the tokenizer left out
 
     @classmethod
     def from_lists(cls, lists: pa.Array, columns: dict[str, pa.Array]) -> Self:
@@ -56,10 +56,11 @@ class TokenBatch:
         count_words(self.offsets, self._read_only_tokens(), totals)
         return totals[:, 0].astype(np.int64), totals[:, 1].astype(np.int64)
 
-    def count(self, types: np.ndarray) -> int:
-        """How many tokens these word types have. A type that is given twice counts twice."""
-        weights = np.bincount(types, minlength=len(self.word_types)).astype(np.int32)
-        return add_up(self._read_only_tokens(), weights)
+    def counts(self) -> np.ndarray:
+        """For each word type, its tokens."""
+        counts = np.zeros(len(self.word_types), np.int32)
+        tally(self._read_only_tokens(), counts)
+        return counts
 
     def hashes(self) -> np.ndarray:
         """A 64-bit hash of each document's words, which is the same in any batch."""
@@ -67,18 +68,23 @@ class TokenBatch:
             self.offsets, self._read_only_tokens(), hash_strings(self.word_types.cast(pa.string()))
         )
 
-    def rename(self, words: pa.Array, parents: np.ndarray | None = None) -> Self:
-        """Word type t becomes `words[t]`, or all the words whose `parents` entry is t. Nulls drop out."""
-        places = _valid(words)
-        numbers, word_types = number_values(words.drop_null())
-        return replace(
-            self._expanded(places if parents is None else parents[places], numbers), word_types=word_types
-        )
+    def rename(
+        self,
+        words: pa.Array,
+        parents: np.ndarray | None = None,
+        unwanted: Callable[[pa.Array], np.ndarray] | None = None,
+    ) -> Self:
+        """Word type t becomes `words[t]`, or all the words whose `parents` entry is t.
 
-    def without(self, unwanted: pa.Array) -> Self:
-        """The batch without the word types that `unwanted` flags, and without their tokens."""
-        kept = np.flatnonzero(~unwanted.to_numpy(zero_copy_only=False))
-        return replace(self._expanded(kept, np.arange(len(kept))), word_types=self.word_types.take(kept))
+        Nulls drop out, and so do the distinct words that `unwanted` flags.
+        """
+        parents = _valid(words) if parents is None else parents[_valid(words)]
+        numbers, word_types = number_values(words.drop_null())
+        if unwanted:
+            is_kept = ~unwanted(word_types)
+            rows, word_types = is_kept[numbers], word_types.filter(is_kept)
+            parents, numbers = parents[rows], (np.cumsum(is_kept, dtype=np.int32) - 1)[numbers[rows]]
+        return replace(self._expanded(parents, numbers), word_types=word_types)
 
     def without_tokens(self, unwanted: np.ndarray) -> Self:
         """The batch without the tokens that `unwanted` flags."""

@@ -36,12 +36,14 @@ _WORD = r"(?:[a-z]|[^\0-\x7f])+"  # With \pL, compiling the pattern would take l
 _NO_CODE = r'[^<{;"/]*?' + f"(?: {_WORD}){{5}} " + r"|(?:,? [^\s<{=(/.#]|[^\s -~])[^<{=(/]{28}|[^<{=(/]+</"
 _CUT = "\ufdd0"  # A code point that Unicode keeps for a program's own use
 
-_WITHOUT_UNSEEN = [
+_WITHOUT_ELEMENTS = [
     # In "my <script> does not load", the tag is only mentioned, and prose follows.
     (rf"((?:^|[^>\s])\s*){_OPENS_UNSEEN}({_NO_CODE})", r"\1 \2 \3"),
     # These go first. As one pattern with the next, each would be sought as far as the text's end.
     (rf"<(?:{'|'.join(_UNSEEN)})(?:\s[^<>]*)?/>", "\n"),
     *((rf"<{name}(?:\s[^<>]*)?>(?s:.*?)</{name}\s*>", "\n") for name in _UNSEEN),
+]
+_WITHOUT_REMAINS = [
     (r"<!--(?s:.*?)-->", ""),
     # A page that was cut short may end within code, or within a tag.
     (rf"^(\s*<(?:!doctype|html)(?s:.*)>)\s*{_OPENS_UNSEEN}(?:[^<]|<[^/])*$", r"\1"),
@@ -60,7 +62,10 @@ def html_to_text(texts: pa.Array, marks_quotes: bool) -> pa.Array:
     """Each block becomes a line. `marks_quotes` puts `>` before the lines of a block quotation."""
     texts = pc.replace_substring_regex(texts, _CUT, "")
     has_tags = pc.match_substring_regex(texts, _SURE_TAG)
-    pages = _replaced(texts.filter(has_tags), _WITHOUT_UNSEEN)
+    pages = texts.filter(has_tags)
+    if pc.match_substring_regex(pages, f"(?i)<(?:{'|'.join(_UNSEEN)})").true_count:
+        pages = _replaced(pages, _WITHOUT_ELEMENTS)
+    pages = _replaced(pages, _WITHOUT_REMAINS)
     if marks_quotes:
         pages = _replaced(pages, [(r"<(/?)blockquote(?:\s[^<>]*)?>", f"{_CUT}\\1\n")])
     plain = _with_quotes_marked(_replaced(pages, _WITHOUT_TAGS))

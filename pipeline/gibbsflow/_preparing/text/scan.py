@@ -99,12 +99,10 @@ def count_words(offsets: np.ndarray, tokens: np.ndarray, totals: np.ndarray) -> 
 
 
 @compiled
-def add_up(tokens: np.ndarray, weights: np.ndarray) -> int:
-    """As `weights[tokens].sum()`, without its two copies."""
-    total = 0
+def tally(tokens: np.ndarray, counts: np.ndarray) -> None:
+    """Add each token to its count. `np.bincount` would copy them, and hold the GIL."""
     for token in tokens:
-        total += weights[np.uint32(token)]
-    return total
+        counts[np.uint32(token)] += 1
 
 
 def kinds_in(text: pa.Array) -> np.ndarray:
@@ -167,6 +165,16 @@ def hash_lists(offsets: np.ndarray, items: np.ndarray, values: np.ndarray) -> np
 def cut_out(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
     """The strings between these places in UTF-8 bytes. They ascend, and do not overlap."""
     return strings_of(np.column_stack([starts, ends]).ravel(), data).take(2 * np.arange(len(starts)))
+
+
+def replace_rows(texts: pa.Array, rows: np.ndarray, new: pa.Array) -> pa.Array:
+    """As `pc.replace_with_mask` for these ascending rows, but the others are not copied one at a time."""
+    data, bounds = raw_bytes(texts)
+    new_data, new_bounds = raw_bytes(new)
+    sizes, replaced = np.diff(bounds), scratch(len(data) + len(new_data), np.uint8)
+    sizes[rows] = np.diff(new_bounds)
+    _splice(data, bounds[rows], bounds[rows + 1], new_data, new_bounds, replaced)
+    return strings_of(layout.offsets(sizes), replaced).cast(texts.type)
 
 
 def splice(texts: pa.Array, starts: np.ndarray, ends: np.ndarray, new: pa.Array) -> pa.Array:

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gibbsflow._preparing.text.scan import CAPITAL, DIGIT, FOREIGN, SMALL, SYMBOL, kinds_in, sizes_of
+from gibbsflow._preparing.text.scan import CAPITAL, DIGIT, FOREIGN, SMALL, SYMBOL, kinds_in, replace_rows, sizes_of
 from gibbsflow._preparing.text.segments import insert_spaces
 
 # Kept inside a word: don't, health_care, Catalan l·l, Persian and Indic joiners, Hebrew acronyms.
 _JOINERS = "'_\u00b7\u200c\u200d\u05f3\u05f4"
-_BETWEEN = rf"[^\pL\pM\pN{_JOINERS}]+|''+|__+"
+_BETWEEN = rf"[^\pL\pM\pN{_JOINERS}]"
 _SIMPLE = r"^'?(?:[A-Za-z0-9]+['_]?)+$"  # It has nothing to split at.
 _INVISIBLE = r"[\x{ad}\x{2060}\x{fe00}-\x{fe0f}\x{feff}]"
 _POSSESSIVE = r"(?i)'s$"
@@ -55,31 +55,34 @@ def _lower_text(text: str) -> str:
 def fold(words: pa.Array, lower: bool, variants: bool = False) -> pa.Array:
     """`fold_text` on each string."""
     words = pc.ascii_lower(words) if lower else words
-    return _change(words, _is_foreign(words), lambda text: fold_text(text, lower, variants))
+    return _change(words, _foreign(words), lambda text: fold_text(text, lower, variants))
 
 
 def lowered(words: pa.Array) -> pa.Array:
     """Words that are in NFC already, in lower case."""
     words = pc.ascii_lower(words)
-    may_change = kinds_in(words) >= FOREIGN
-    may_change[may_change] = pc.invert(pc.utf8_is_lower(words.take(np.flatnonzero(may_change))))
-    return _change(words, pa.array(may_change), _lower_text)
+    foreign = _foreign(words)
+    return _change(words, foreign[~np.array(pc.utf8_is_lower(words.take(foreign)), bool)], _lower_text)
 
 
-def _is_foreign(words: pa.Array) -> pa.Array:
-    return pa.array(kinds_in(words) >= FOREIGN)
+def _foreign(words: pa.Array) -> np.ndarray:
+    """The rows that are not ASCII."""
+    return np.flatnonzero(kinds_in(words) >= FOREIGN)
 
 
-def _change(words: pa.Array, which: pa.Array, change: Callable[[str], str]) -> pa.Array:
-    if not which.true_count:
+def _as_lines(words: pa.Array) -> str:
+    """One text, since a Python call for each word would keep the GIL from the other threads."""
+    return str(pc.binary_join(pa.ListArray.from_arrays([0, len(words)], words), "\n")[0].as_py())
+
+
+def _change(words: pa.Array, rows: np.ndarray, change: Callable[[str], str]) -> pa.Array:
+    if not len(rows):
         return words
-    # As one text, since a Python call for each word would keep the GIL from the other threads.
-    chosen = words.filter(which)
-    text = pc.binary_join(pa.ListArray.from_arrays([0, len(chosen)], chosen), "\n")[0].as_py()
-    changed = pc.split_pattern(change(text), "\n").values
+    chosen = words.take(rows)
+    changed = pc.split_pattern(change(_as_lines(chosen)), "\n").values
     if len(changed) != len(chosen):  # A token that the user chose may hold a line break.
         changed = pa.array(list(map(change, chosen.to_pylist())))
-    return pc.replace_with_mask(words, which, changed)
+    return replace_rows(words, rows, changed)
 
 
 def split_spaces(pieces: pa.Array, lower: bool) -> tuple[pa.Array, np.ndarray]:
@@ -121,20 +124,29 @@ def _split_others(pieces: pa.Array, stop_words: pa.Array, segmented: bool) -> tu
     found, within = _split_mixed(words.take(mixed), stop_words) if len(mixed) else (words[:0], mixed)
     words = pa.concat_arrays([words.take(whole), found])
     for sign, letter in _SIGNS.items():
-        words = _change(words, pc.ends_with(words, letter), partial(re.sub, f"(?<=[A-Za-z]){letter}", sign))
+        signed = np.flatnonzero(pc.ends_with(words, letter))
+        words = _change(words, signed, partial(re.sub, f"(?<=[A-Za-z]){letter}", sign))
     return words, np.concatenate([whole, mixed[within]])
 
 
 def _split_mixed(pieces: pa.Array, stop_words: pa.Array) -> tuple[pa.Array, np.ndarray]:
     is_simple = np.array(pc.match_substring_regex(pieces, _SIMPLE))  # Most are, and splitting is slow.
     simple, others = np.flatnonzero(is_simple), np.flatnonzero(~is_simple)
-    lists = pc.split_pattern_regex(pc.replace_substring_regex(pieces.take(others), _INVISIBLE, ""), _BETWEEN)
+    lists = _cut_between_words(pc.replace_substring_regex(pieces.take(others), _INVISIBLE, ""))
     whole = pc.utf8_trim(pa.concat_arrays([pieces.take(simple), lists.flatten()]), _JOINERS)
     if (has_apostrophe := pc.match_substring(whole, "'")).true_count:
         whole = pc.replace_with_mask(
             whole, has_apostrophe, _without_clitics(whole.filter(has_apostrophe), stop_words)
         )
     return _without_letterless(whole), np.append(simple, others[pc.list_parent_indices(lists)])
+
+
+def _cut_between_words(pieces: pa.Array) -> pa.Array:
+    """The pattern lists only the characters that occur, as each match costs in step with its size."""
+    characters = pa.array({" ", *_as_lines(pieces)})
+    between = characters.filter(pc.match_substring_regex(characters, _BETWEEN)).to_pylist()
+    escaped = "".join(f"\\x{{{ord(character):x}}}" for character in between)
+    return pc.split_pattern_regex(pieces, f"[{escaped}]+|''+|__+")
 
 
 def _without_letterless(words: pa.Array) -> pa.Array:
@@ -151,7 +163,7 @@ def _without_letterless(words: pa.Array) -> pa.Array:
 def _without_clitics(whole: pa.Array, stop_words: pa.Array) -> pa.Array:
     """A stop word such as "let's" stays as it is listed, so that it is still dropped."""
     without_elision = partial(re.sub, rf"(?m){_ELISION}(?=[^\W\d_]{{2}})", "")
-    words = _change(whole, pc.match_substring_regex(whole, _ELISION), without_elision)
+    words = _change(whole, np.flatnonzero(pc.match_substring_regex(whole, _ELISION)), without_elision)
     words = pc.replace_substring_regex(words, _POSSESSIVE, "")
     return pc.if_else(pc.is_in(pc.utf8_lower(whole), stop_words), whole, words)
 
@@ -165,11 +177,8 @@ def comparable_set(words: Sequence[str]) -> set[str]:
     return set(comparable(pa.array(words, pa.string())).to_pylist())
 
 
-def is_listed(words: pa.Array, stop_words: pa.Array) -> pa.Array:
+def is_listed(words: pa.Array, stop_words: pa.Array) -> np.ndarray:
     """Whether each word's `comparable` form is a stop word. For ASCII, that form is quick to find."""
-    listed = pc.is_in(pc.ascii_lower(words), stop_words)
-    if not (foreign := _is_foreign(words)).true_count:
-        return listed
-    return pc.replace_with_mask(
-        listed, foreign, pc.is_in(pc.replace_substring(lowered(words.filter(foreign)), "’", "'"), stop_words)
-    )
+    listed, foreign = np.array(pc.is_in(pc.ascii_lower(words), stop_words), bool), _foreign(words)
+    listed[foreign] = pc.is_in(pc.replace_substring(lowered(words.take(foreign)), "’", "'"), stop_words)
+    return listed
