@@ -1,5 +1,7 @@
 """The one sequence that turns documents into a corpus, for a first corpus and for a night."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from gibbsflow._errors import InputError
 from gibbsflow._logs import noting_warnings
 from gibbsflow._preparing.arrange import arrange
 from gibbsflow._preparing.copied import write_copied
-from gibbsflow._preparing.duplicates import find_copies, separate_copies, write_hashes
+from gibbsflow._preparing.duplicates import count_copies, find_copies, separate_copies, write_hashes
 from gibbsflow._preparing.growth import add_losses, describe_addition, grow_vocabulary
 from gibbsflow._preparing.ids import warn_of_repeats, warn_of_repeats_within
 from gibbsflow._preparing.parts import write_corpus_parts
@@ -72,9 +74,10 @@ def build_corpus(client: Client, job: Preparation, folder: UPath) -> CorpusManif
         train, test = arrange(
             client, read.spills, arrangement, read.analyzer, read.types, work, job.first_row
         )
-        repeats = find_copies(client, train, job, work)
+        repeats = find_copies(client, train, job, work) if arrangement.dedupe else np.zeros((0, 2), int)
+        duplicates = len(repeats) if arrangement.dedupe else count_copies(client, train, work)
         batches = _Batches(train, test, originals=[])
-        if arrangement.dedupe and len(repeats):
+        if len(repeats):
             marked, originals = separate_copies(client, train, repeats[:, 0] - job.first_document, work)
             batches = _Batches(marked, test, originals)
         if read.analyzer.phrases:
@@ -83,7 +86,7 @@ def build_corpus(client: Client, job: Preparation, folder: UPath) -> CorpusManif
         parts = _write_parts(client, job, read, batches.train, folder, work)
         unfiltered = batches.uncounted_tokens() - sum(part.copy_tokens for part in parts)
         all_parts = _record_copies(client, job, train, repeats, parts, folder)
-        manifest = _manifest(job, read, vocabulary, all_parts, len(repeats), unfiltered)
+        manifest = _manifest(job, read, vocabulary, all_parts, duplicates, unfiltered)
         if batches.test:
             manifest = _write_test_set(client, job, read, batches.test, manifest, folder)
         if earlier:
@@ -91,8 +94,17 @@ def build_corpus(client: Client, job: Preparation, folder: UPath) -> CorpusManif
             manifest = manifest.model_copy(update={"addition": addition})
         _record_ids_and_files(client, job, StoredCorpus(folder, manifest), parts)
         log_summary(manifest, earlier.manifest if earlier else None, vocabulary, read.types)
-    remove(work)
+    _remove_batches(work)
     return manifest.model_copy(update={"warnings": list(dict.fromkeys([*job.warnings, *warnings]))})
+
+
+def _remove_batches(work: UPath) -> None:
+    """One thread would take seconds to free a large input's gigabytes."""
+    if not work.protocol:
+        paths = [entry.path for entry in os.scandir(work.path)]
+        with ThreadPoolExecutor() as pool:
+            wait([pool.submit(os.unlink, path) for path in paths])
+    remove(work)
 
 
 def _tokens(spills: list[Spill]) -> int:

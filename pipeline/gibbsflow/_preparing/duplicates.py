@@ -1,7 +1,8 @@
 """Finding the documents whose words repeat an earlier document's, in the same order."""
 
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from distributed import Client
 from upath import UPath
 
-from gibbsflow._cluster.partitions import FAN_IN, map_partitions, run_one
+from gibbsflow._cluster.partitions import FAN_IN, Result, map_partitions, run_one
 from gibbsflow._preparing.preparation import Preparation
 from gibbsflow._preparing.spill import Spill, first_rows, load_record_batch, load_table, save_table, spill
 from gibbsflow._preparing.text.batch import COPY
@@ -29,7 +30,7 @@ _HASHES = "hashes"
 def find_copies(client: Client, spills: list[Spill], job: Preparation, work: UPath) -> np.ndarray:
     """Pairs of a copy's row in the corpus and its original's, which may be an earlier night's."""
     hashes, firsts = [stored.hashes for stored in spills], first_rows(spills) + job.first_document
-    repeats = repeated_rows(client, hashes, firsts, work)
+    repeats = np.concatenate(_for_each_bucket(client, find_repeats, hashes, firsts, work))
     stored = set(job.earlier.manifest.files if job.earlier else ())
     if not (earlier := [part for part in job.counted if f"{_HASHES}/{part.path.name}" in stored]):
         return repeats
@@ -41,6 +42,10 @@ def find_copies(client: Client, spills: list[Spill], job: Preparation, work: UPa
     is_older = np.isin(repeats[:, 1], found[:, 0])
     repeats[is_older, 1] = found[np.searchsorted(found[:, 0], repeats[is_older, 1]), 1]
     return np.concatenate([found, repeats])
+
+
+def count_copies(client: Client, spills: list[Spill], work: UPath) -> int:
+    return count_repeats(client, [stored.hashes for stored in spills], first_rows(spills), work)[0]
 
 
 def separate_copies(
@@ -56,17 +61,27 @@ def separate_copies(
     return [marked for marked, _ in pairs], originals
 
 
-def repeated_rows(client: Client, hashes: list[UPath], firsts: np.ndarray, work: UPath) -> np.ndarray:
-    """Pairs of a row whose hash an earlier row has too, and the first row that has it.
+def count_repeats(client: Client, hashes: list[UPath], firsts: np.ndarray, work: UPath) -> tuple[int, int]:
+    """How many rows have the hash of an earlier row, and the first of them. No list reaches the client.
 
     Each stored table has `hash` and `row`. `firsts` has the number of each one's row 0, and then the total.
     """
+    counts, rows = zip(*_for_each_bucket(client, count_in_bucket, hashes, firsts, work), strict=True)
+    return sum(counts), min(rows)
+
+
+def _for_each_bucket(
+    client: Client,
+    task: Callable[[list[UPath], int], Result],
+    hashes: list[UPath],
+    firsts: np.ndarray,
+    work: UPath,
+) -> list[Result]:
     groups = [slice(start, start + FAN_IN) for start in range(0, len(hashes), FAN_IN)]
     buckets = max(math.ceil(firsts[-1] / BUCKET_DOCUMENTS), min(len(groups), _MOST_SMALL_BUCKETS))
     calls = [(hashes[some], firsts[:-1][some], buckets, work) for some in groups]
     hashed = map_partitions(client, scatter_hashes, calls)
-    calls_by_bucket = [(hashed, bucket) for bucket in range(buckets)]
-    return np.concatenate(map_partitions(client, find_repeats, calls_by_bucket))
+    return map_partitions(client, task, [(hashed, bucket) for bucket in range(buckets)])
 
 
 def scatter_hashes(paths: list[UPath], firsts: np.ndarray, buckets: int, work: UPath) -> UPath:
@@ -93,13 +108,18 @@ def _as_one(values: np.ndarray) -> pa.Array:
 
 
 def find_repeats(hashed: list[UPath], bucket: int) -> np.ndarray:
-    """`repeated_rows` for one bucket."""
+    """Pairs of a row whose hash an earlier row has too, and the first row that has it."""
     table = pa.Table.from_batches(load_record_batch(path, bucket) for path in hashed)
     hashes, rows = (pc.list_flatten(column).to_numpy() for column in table.columns)
     order = np.argsort(hashes, kind="stable")
     hashes = hashes[order]
     later = np.flatnonzero(hashes[1:] == hashes[:-1]) + 1
     return rows[order[np.stack([later, np.searchsorted(hashes, hashes[later])], axis=1)]]
+
+
+def count_in_bucket(hashed: list[UPath], bucket: int) -> tuple[int, int]:
+    rows = find_repeats(hashed, bucket)[:, 0]
+    return len(rows), int(rows.min(initial=sys.maxsize))
 
 
 def mark_copies(stored: Spill, is_copy: np.ndarray, work: UPath) -> tuple[Spill, Spill | None]:

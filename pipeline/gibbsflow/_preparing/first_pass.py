@@ -131,7 +131,9 @@ def tokenize_table(table: pa.Table, first_pass: FirstPass) -> TokenizedTable:
     dropped: Counter[str] = Counter()
     stored = spill(analyzer.content_words(kind, content, columns, dropped), first_pass.work)
     scans = json.loads((table.schema.metadata or {}).get(SCANS, "[]"))
-    return TokenizedTable(stored, types, dropped["stop_words"], dropped["non_words"], text_bytes, stripped, scans)
+    return TokenizedTable(
+        stored, types, dropped["stop_words"], dropped["non_words"], text_bytes, stripped, scans
+    )
 
 
 def learn_from_input(

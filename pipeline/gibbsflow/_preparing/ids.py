@@ -10,7 +10,7 @@ from upath import UPath
 
 from gibbsflow._cluster.partitions import FAN_IN, map_partitions, run_one
 from gibbsflow._logs import logger
-from gibbsflow._preparing.duplicates import repeated_rows
+from gibbsflow._preparing.duplicates import count_repeats
 from gibbsflow._preparing.spill import load_table, save_table
 from gibbsflow._preparing.text.scan import hash_strings
 from gibbsflow._store.corpus import StoredCorpus
@@ -33,15 +33,18 @@ def warn_of_repeats(
 def warn_of_repeats_within(client: Client, corpus: StoredCorpus, work: UPath) -> None:
     """A whole corpus's ids may be too many for one task, so this compares their hashes, as for copies."""
     has_passages = bool(corpus.manifest.settings.get("passage_length"))
-    hashes = map_partitions(client, hash_ids, [(part.path, has_passages, work) for part in corpus.parts])
-    firsts = np.array([*(part.first for part in corpus.parts), corpus.documents])
-    if len(repeats := repeated_rows(client, hashes, firsts, work)):
-        row = int(repeats[:, 0].min())
-        _warn(len(repeats), "documents", next(corpus.read_rows(range(row, row + 1), ["id"]))["id"][0].as_py())
+    paths, firsts = [part.path for part in corpus.parts], [part.first for part in corpus.parts]
+    calls = [(paths[start : start + FAN_IN], has_passages, work) for start in range(0, len(paths), FAN_IN)]
+    hashes = map_partitions(client, hash_ids, calls)
+    count, row = count_repeats(client, hashes, np.array([*firsts[::FAN_IN], corpus.documents]), work)
+    if count:
+        _warn(count, "documents", next(corpus.read_rows(range(row, row + 1), ["id"]))["id"][0].as_py())
 
 
-def hash_ids(part: UPath, has_passages: bool, work: UPath) -> UPath:
-    table = read_table(part, ["id", "passage"] if has_passages else ["id"])
+def hash_ids(parts: list[UPath], has_passages: bool, work: UPath) -> UPath:
+    table = pa.concat_tables(
+        read_table(part, ["id", "passage"] if has_passages else ["id"]) for part in parts
+    )
     ids = table["id"].combine_chunks()
     rows = np.flatnonzero(pc.and_(ids.is_valid(), pc.equal(table["passage"], 0) if has_passages else True))
     ids = ids.take(rows)

@@ -69,10 +69,13 @@ def choose_rows(
     stored, rows = [], 0
     for table in partition():
         drawn = draws(arrangement.sample_seed, SAMPLE, first + rows, len(table))
-        if len(places := np.flatnonzero(drawn <= arrangement.sample * 2.0**63)):
-            kind, content, columns = unpack(table, first_pass.keep, first_pass.analyzer.input)
+        if len(places := np.flatnonzero(is_chosen := drawn <= arrangement.sample * 2.0**63)):
+            # Unlike `take`, `filter` does not first join the table's chunks.
+            kind, content, columns = unpack(
+                table.filter(is_chosen), first_pass.keep, first_pass.analyzer.input
+            )
             chosen = pa.table([content, *columns.values()], [kind, *columns], metadata=table.schema.metadata)
-            chosen = chosen.take(places).append_column(ROW, pa.array(first + rows + places))
+            chosen = chosen.append_column(ROW, pa.array(first + rows + places))
             stored.append(_StoredRows(save_table(chosen, first_pass.work), chosen.nbytes))
         rows += len(table)
     return stored, rows

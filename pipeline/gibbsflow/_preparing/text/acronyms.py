@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gibbsflow._preparing.text.batch import TokenBatch
 from gibbsflow._preparing.text.scan import CAPITAL, SMALL, kinds_in, sizes_of
+from gibbsflow._preparing.text.spelling import PieceWords
 from gibbsflow_kernels.caching import compiled
 
 _LONGEST = 3  # letters. A longer stop word in capitals is nearly always emphasis.
@@ -31,16 +32,15 @@ def find_acronyms(words: pa.Array, acronyms: pa.Array) -> np.ndarray:
     return short[pc.indices_nonzero(pc.is_in(words.take(short), acronyms))]
 
 
-def lower_shouted(
-    pieces: TokenBatch, words: pa.Array, parents: np.ndarray, acronyms: pa.Array
-) -> tuple[TokenBatch, pa.Array, np.ndarray]:
-    """Make IT "it" where it stands in a passage of capitals. `words[i]` is in the piece `parents[i]`.
+def lower_shouted(pieces: TokenBatch, split: PieceWords, acronyms: pa.Array) -> tuple[TokenBatch, PieceWords]:
+    """Make IT "it" where it stands in a passage of capitals.
 
     There, every word near it is in capitals, or more of them are long words or stop words in capitals than
     are not in capitals. Each piece with an acronym gets a twin without it, to which those tokens then point.
     """
+    words, parents, left_out = split
     if not len(found := find_acronyms(words, acronyms)):
-        return pieces, words, parents
+        return pieces, split
     is_upper, is_long = kinds_in(words) & (SMALL | CAPITAL) == CAPITAL, sizes_of(words) >= _SHOUTED_FROM
     is_long[found] = True
     holders, twins = np.unique(parents[found]), np.zeros(len(pieces.word_types), np.int32)
@@ -52,7 +52,8 @@ def lower_shouted(
     pieces = replace(
         pieces, word_types=pa.concat_arrays([pieces.word_types, pieces.word_types.take(holders)])
     )
-    return pieces, pa.concat_arrays([words, lowered]), np.append(parents, twins[parents[rows]])
+    words, parents = pa.concat_arrays([words, lowered]), np.append(parents, twins[parents[rows]])
+    return pieces, PieceWords(words, parents, np.append(left_out, twins[left_out[twins[left_out] > 0]]))
 
 
 @compiled
@@ -79,7 +80,7 @@ def _point_to_twins(
             if twin:
                 louder, calmer = -1, 0  # The acronym itself does not count.
                 for near in tokens[max(at - _NEIGHBOURS, start) : min(at + _NEIGHBOURS + 1, stop)]:
-                    louder += loud[near]
-                    calmer += calm[near]
+                    louder += int(loud[near])
+                    calmer += int(calm[near])
                 if calmer == 0 or louder > calmer:
                     tokens[at] = twin

@@ -248,7 +248,7 @@ class Analyzer:
         elif kind == "tokens":
             batch = self._from_tokens(content, columns)
         elif self.tokenizer == "default":
-            pieces, words, parents, _ = self._split_words(content, columns, languages)
+            pieces, (words, parents, _) = self._split_words(content, columns, languages)
             batch = pieces.rename(words, parents)
         elif self.tokenizer == "whitespace":
             batch = TokenBatch(*split_pieces(content, between_spaces(content)), columns)
@@ -272,7 +272,7 @@ class Analyzer:
             if dropped is not None:
                 dropped["stop_words"] += len(batch.tokens) - len(kept.tokens)
             return kept
-        pieces, words, parents, left_out = self._split_words(content, columns, languages)
+        pieces, (words, parents, left_out) = self._split_words(content, columns, languages)
         if languages is None:  # The stop words then go in the same pass over the tokens.
             kept = pieces.rename(words, parents, self.is_stop_word)
         else:
@@ -285,15 +285,16 @@ class Analyzer:
 
     def _split_words(
         self, texts: pa.Array, columns: dict[str, pa.Array], languages: np.ndarray | None
-    ) -> tuple[TokenBatch, pa.Array, np.ndarray, np.ndarray]:
-        """The texts as pieces, and then the pieces' words as from `spelling.split_words`, but folded."""
+    ) -> tuple[TokenBatch, spelling.PieceWords]:
+        """The texts as pieces, and the words of those pieces."""
         texts = self._respelled(texts, languages)
         pieces = TokenBatch(*split_pieces(texts, between_punctuation(texts)), columns)
         listed = pa.concat_arrays([self._stop_array, *self._language_arrays])
-        words, parents, left_out = spelling.split_words(pieces.word_types, listed, self.segmented)
-        pieces, words, parents = lower_shouted(pieces, words, parents, self._acronym_array)
-        words = self._but_acronyms(words, spelling.lowered(words)) if self.lower_case else words
-        return pieces, words, parents, left_out
+        split = spelling.split_words(pieces.word_types, listed, self.segmented)
+        pieces, split = lower_shouted(pieces, split, self._acronym_array)
+        if self.lower_case:
+            split = split._replace(words=self._but_acronyms(split.words, spelling.lowered(split.words)))
+        return pieces, split
 
     def _respelled(self, texts: pa.Array, languages: np.ndarray | None = None) -> pa.Array:
         for place, code in enumerate(self.languages[: 1 if languages is None else None]):

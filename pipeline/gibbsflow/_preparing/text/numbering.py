@@ -141,7 +141,8 @@ def _intern(
             pool_windows[first + np.uint64(done)] = window(start + np.uint64(done))
 
     slots.fill(0)
-    ends[0] = found = done = row = 0
+    ends[0] = found = row = 0
+    done = np.int64(0)
     while row < rows:
         count = zero
         while row < rows and count < 2 * _FETCHED_TOGETHER:

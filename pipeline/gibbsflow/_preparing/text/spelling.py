@@ -3,14 +3,23 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gibbsflow._preparing.text.scan import CAPITAL, DIGIT, FOREIGN, SMALL, SYMBOL, kinds_in, replace_rows, sizes_of
+from gibbsflow._preparing.text.scan import (
+    CAPITAL,
+    DIGIT,
+    FOREIGN,
+    SMALL,
+    SYMBOL,
+    kinds_in,
+    replace_rows,
+    sizes_of,
+)
 from gibbsflow._preparing.text.segments import insert_spaces
 
 # Kept inside a word: don't, health_care, Catalan l·l, Persian and Indic joiners, Hebrew acronyms.
@@ -92,14 +101,17 @@ def split_spaces(pieces: pa.Array, lower: bool) -> tuple[pa.Array, np.ndarray]:
     return pc.if_else(pc.equal(words, ""), None, words), pc.list_parent_indices(lists).to_numpy()
 
 
-def split_words(
-    pieces: pa.Array, stop_words: pa.Array, segmented: bool
-) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    """The words in pieces that were cut at punctuation, and the piece that each came from.
+class PieceWords(NamedTuple):
+    words: pa.Array
+    parents: np.ndarray  # the piece that each word came from
+    left_out: np.ndarray  # the piece of each number or single ASCII letter, as those are no words
+
+
+def split_words(pieces: pa.Array, stop_words: pa.Array, segmented: bool) -> PieceWords:
+    """The words in pieces that were cut at punctuation.
 
     A word is a run of letters, marks and digits, or a letter with ++ or #. If `segmented`, a run in a script
     without spaces is cut into its words. Letter case is kept.
-    Numbers and single ASCII letters are no words: the last result has the piece of each.
     """
     kinds = kinds_in(pieces)
     is_plain = kinds < SYMBOL  # Most pieces are, and need none of the slower rules.
@@ -110,7 +122,7 @@ def split_words(
     words = pa.concat_arrays([pieces.filter(is_word), found.filter(is_found)])
     parents = np.append(np.flatnonzero(is_word), others[within[is_found]])
     left_out = others[within[~is_found & (sizes_of(found) > 0)]]
-    return words, parents, np.append(np.flatnonzero(is_plain & ~is_word), left_out)
+    return PieceWords(words, parents, np.append(np.flatnonzero(is_plain & ~is_word), left_out))
 
 
 def _split_others(pieces: pa.Array, stop_words: pa.Array, segmented: bool) -> tuple[pa.Array, np.ndarray]:
