@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import gibbsflow as gf
-from gibbsflow._preparing import duplicates
+from gibbsflow._cluster.partitions import FAN_IN
+from gibbsflow._preparing import duplicates, parts
 
 
 def texts_with_copies(seed):
@@ -58,3 +59,12 @@ def test_a_text_trains_once_and_every_copy_gets_its_row(make, client, tmp_path):
     gf.export(model, tmp_path / "mallet", format="mallet")
     lines = (tmp_path / "mallet/corpus.txt").read_text().splitlines()
     assert sum(len(line.split()[2:]) for line in lines) == model.word_topic.sum()
+
+
+def test_ids_that_repeat_in_distant_parts_are_counted(make, partition_size, monkeypatch, caplog):
+    partition_size(30)
+    monkeypatch.setattr(parts, "PART_DOCUMENTS", 1)
+    ids = [*range(100, 136), 103, 136, 120, 103]
+    corpus = make({"id": ids, "text": ["tax war bank navy"] * len(ids)})
+    assert len(corpus._stored.parts) > FAN_IN
+    assert "3 of the documents repeat an id, such as 103." in caplog.text

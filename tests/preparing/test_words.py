@@ -14,6 +14,7 @@ import pytest
 
 import gibbsflow as gf
 from gibbsflow._preparing.text import cuts, numbering, scan, spelling
+from gibbsflow._preparing.text.analyzer import Analyzer
 from gibbsflow._preparing.text.batch import TokenBatch
 
 FAULTS = Path(__file__).parents[1] / "faults"
@@ -311,3 +312,13 @@ def test_every_token_is_accounted_for_with_copies_and_test_documents(client, tmp
     dropped = manifest.dropped
     lost = dropped.stop_word_tokens + dropped.unfiltered_tokens + sum(each.tokens for each in dropped.filters)
     assert manifest.tokens + lost == 80 * 5
+
+
+def test_numbers_beside_a_shouted_acronym_are_counted():
+    analyzer = Analyzer("text").in_languages(("en",))
+    dropped = Counter()
+    batch = analyzer.content_words(
+        "text", pa.array(["PLEASE RESTART IT°5 TODAY", "the IT°5 desk"]), {}, dropped
+    )
+    assert batch.word_types.take(batch.tokens).to_pylist()[-2:] == ["IT", "desk"]
+    assert dropped == {"non_words": 2, "stop_words": 7 - len(batch.tokens)}

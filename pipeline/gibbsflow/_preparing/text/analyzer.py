@@ -273,7 +273,7 @@ class Analyzer:
                 dropped["stop_words"] += len(batch.tokens) - len(kept.tokens)
             return kept
         pieces, (words, parents, left_out) = self._split_words(content, columns, languages)
-        if languages is None:  # The stop words then go in the same pass over the tokens.
+        if languages is None and self.stop_words:  # The stop words then go in the same pass over the tokens.
             kept = pieces.rename(words, parents, self.is_stop_word)
         else:
             kept = self.drop_stop_words(pieces.rename(words, parents), languages)
