@@ -70,10 +70,7 @@ def choose_rows(
     for table in partition():
         drawn = draws(arrangement.sample_seed, SAMPLE, first + rows, len(table))
         if len(places := np.flatnonzero(is_chosen := drawn <= arrangement.sample * 2.0**63)):
-            # Unlike `take`, `filter` does not first join the table's chunks.
-            kind, content, columns = unpack(
-                table.filter(is_chosen), first_pass.keep, first_pass.analyzer.input
-            )
+            kind, content, columns = unpack(table, first_pass.keep, first_pass.analyzer.input, is_chosen)
             chosen = pa.table([content, *columns.values()], [kind, *columns], metadata=table.schema.metadata)
             chosen = chosen.append_column(ROW, pa.array(first + rows + places))
             stored.append(_StoredRows(save_table(chosen, first_pass.work), chosen.nbytes))

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import NamedTuple
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
@@ -285,22 +286,29 @@ def content_kind(table: pa.Table, keep: Sequence[str]) -> str:
     return next(kind for kind in KINDS if table.column_names.count(kind) > kept.count(kind))
 
 
-def unpack(table: pa.Table, keep: Sequence[str], expected: str) -> tuple[str, pa.Array, dict[str, pa.Array]]:
-    """A partition's table as its kind, its content, and its id and kept columns."""
+def unpack(
+    table: pa.Table, keep: Sequence[str], expected: str, is_chosen: np.ndarray | None = None
+) -> tuple[str, pa.Array, dict[str, pa.Array]]:
+    """A partition's table, or its chosen rows, as its kind, its content, and its id and kept columns."""
+
+    def single(column: pa.ChunkedArray) -> pa.Array:
+        column = column if is_chosen is None else column.filter(is_chosen)
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
     kind, names = content_kind(table, keep), table.column_names
     content = table.column(names.index(kind))
     if content.null_count == len(content):
         kind, content = expected, pa.chunked_array([pa.nulls(len(content))])
     if kind != expected:
         raise InputError(f"Part of the input holds {expected} and part holds {kind}.", "Prepare them apart.")
-    columns = {"id": _single(table["id"])} if "id" in names else {}
+    columns = {"id": single(table["id"])} if "id" in names else {}
     for name in keep:
         if not (found := _named(table, kept_name(name))):
             raise ColumnError(f"The input has no column {name!r}.", column=name)
-        columns[kept_name(name)] = _single(found[-1])
+        columns[kept_name(name)] = single(found[-1])
     target = {"text": pa.large_string(), "tokens": pa.list_(pa.string()), "ids": pa.list_(pa.int32())}[kind]
     try:
-        content = _single(content.cast(target))
+        content = single(content.cast(target))
     except pa.ArrowInvalid as error:
         raise InputError(f"The input's {kind} cannot be read: {error}.") from None
     if kind == "ids":
@@ -308,7 +316,3 @@ def unpack(table: pa.Table, keep: Sequence[str], expected: str) -> tuple[str, pa
         if ids.null_count or (pc.min(ids).as_py() or 0) < 0:
             raise InputError("The input has a negative or missing word id. Word ids count from 0.")
     return kind, content, columns
-
-
-def _single(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
