@@ -88,7 +88,7 @@ def test_flags_and_exclusivity(altered):
     found, phi = topic_quality(model._stored), model.word_probabilities
     assert found["flags"].to_pylist() == [["duplicate"], [], [], [], ["junk"], ["dead"], ["dead"]]
     assert found["duplicate_of"].to_pylist() == [1, *[None] * 6]
-    assert found["exclusivity"][2].as_py() == pytest.approx((phi[2] / phi.sum(axis=0))[12:22].mean())
+    assert found["exclusivity"][2].as_py() == pytest.approx((phi[2] / phi[:6].sum(axis=0))[12:22].mean())
 
 
 def test_a_topic_of_stop_words_and_numbers_is_junk(client, tmp_path):

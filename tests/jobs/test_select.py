@@ -136,6 +136,14 @@ def test_a_budget_in_a_mix(text, planted, command, place, tmp_path):
     )
 
 
+def test_a_uniform_mix_leaves_out_empty_topics(planted, client, tmp_path):
+    model = gf.run(planted.texts[:20], tmp_path, client=client, workers=1, topics=300, iterations=20)
+    found = gf.select(model, planted.source, tmp_path / "subset", tokens=900, mix="uniform", client=client)
+    topics = model.topics.to_pandas()
+    assert found["topics"]["topic"].to_pylist() == topics["topic"][topics["share"] > 0].tolist()
+    assert len(found["topics"]) < 300 and sum(found["topics"]["quota"].to_pylist()) == 900
+
+
 def test_labels_are_made_once_and_then_only_for_new_files(planted, select, tmp_path, monkeypatch):
     labelled, rows = [], Scorer.rows
     monkeypatch.setattr(

@@ -106,8 +106,9 @@ def _listed(rows: list[dict[str, Any]], form: str) -> str:
 
 
 def _exclusivity(counts: csr_array, top: csr_array, totals: np.ndarray, beta: float) -> np.ndarray:
-    # The mean over the top words of phi_kw / sum_j phi_jw, where phi_kw = (n_kw + beta) / (n_k + V beta)
-    scales = 1 / (totals + counts.shape[1] * beta)
+    # The mean over the top words of phi_kw / sum_j phi_jw, where phi_kw = (n_kw + beta) / (n_k + V beta).
+    # Empty topics stay out of the sum, as their even phi would seem to claim a part of every word.
+    scales = (totals > 0) / (totals + counts.shape[1] * beta)
     everywhere = scales @ counts + beta * scales.sum()
     return row_means(top, (top.data + beta) * scales[row_numbers(top)] / everywhere[top.indices])
 

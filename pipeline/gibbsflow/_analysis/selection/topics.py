@@ -38,7 +38,9 @@ def wanted_topics(model: StoredModel, selection: Selection) -> tuple[Rule, np.nd
     shares = np.zeros(model.size)
     shares[wanted or model.mapping.numbers] = 1
     shares[excluded] = 0
-    if selection.mix not in (None, UNIFORM):
+    if selection.mix == UNIFORM:  # An empty topic could fill none of its quota.
+        shares[model.mapping.numbers] *= model.topics["share"].to_numpy() > 0
+    elif selection.mix is not None:
         shares *= _mix(model, selection.mix)
     if not shares.any():
         raise InputError("No topic is left to take documents from.", "Check --topic, --exclude and --mix.")
