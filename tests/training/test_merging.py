@@ -188,6 +188,22 @@ def test_a_short_run_says_that_it_cannot_resume_one_that_merges(early_merging, t
     same(short, train(iterations=6))
 
 
+def test_a_shorter_run_is_not_said_to_have_given_no_merge(early_merging, train, caplog):
+    train(output="model", iterations=9)
+    caplog.set_level(logging.INFO)
+    train(output="model", iterations=8)
+    assert "iterations was 9, and is now 8." in caplog.text and "no_merge" not in caplog.text
+
+
+@pytest.mark.parametrize(("before", "after"), [(8, 9), (9, 8)])
+def test_edits_outlast_a_change_between_short_and_merging(early_merging, train, before, after):
+    edited = gf.edit(train(output="model", iterations=before), name={1: "One"}, drop=[2])
+    words = edited.topics["words"][1][0]
+    again = train(output="model", iterations=after)
+    assert again.topics["topic"].to_pylist() == [0, 1, 3, 4] and again.topics["name"][1].as_py() == "One"
+    assert again.topics["words"][1][0] == words and set(topics_by_iteration(again)) == {5}
+
+
 def test_giving_or_dropping_no_merge_trains_again(early_merging, train):
     for no_merge, first in (True, 5), (False, 10), (True, 5):
         model = train(output="model", iterations=9, no_merge=no_merge)

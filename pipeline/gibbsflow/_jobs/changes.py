@@ -38,7 +38,7 @@ def log_replacement(old: StoredModel, plan: TrainingPlan, force: bool) -> None:
     if new.started_from and old.manifest.started_from:
         before = recorded_training(old)
         training["beta"] = training["beta"] if new.overrides_beta else None
-    before = before | {"no_merge": training["no_merge"] if new.started_from else old.is_plain}
+    before = before | {"no_merge": old.is_plain}
     reasons = {}
     if not old.trained_on(new.corpus):
         of_corpus = changes(old.manifest.corpus.settings, new.corpus.manifest.settings)
@@ -48,6 +48,8 @@ def log_replacement(old: StoredModel, plan: TrainingPlan, force: bool) -> None:
         reasons.setdefault("start_from", f"{plan.start.path} (start_from) has changed")
     if force:
         reasons["force"] = "--force was given"
+    if len(reasons) > 1 and not plan.training.no_merge:  # It follows from others, such as the iterations.
+        reasons.pop("no_merge", None)
     is_routine = reasons.keys() <= {"corpus", "iterations", "force"}  # As on any night of a scheduled job.
     logger.log(
         logging.INFO if is_routine else logging.WARNING,
