@@ -72,25 +72,27 @@ def test_every_schedule_ends_at_the_topics_asked_for():
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_the_best_pairs_merge_and_steered_topics_keep_their_places(seed):
+def test_the_best_pairs_merge_and_seeded_topics_keep_their_places(seed):
     rng = np.random.default_rng(seed)
     final = int(rng.integers(4, 30))
-    labelled, seeded, _ = np.split(rng.permutation(final), [seed % 3, rng.choice([3, final])])
-    wanted = int(rng.integers(1, final - len(labelled) + 1))
+    seeded = rng.permutation(final)[: rng.choice([0, 3, final])]
+    wanted = int(rng.integers(1, final + 1))
     size = final + wanted
-    gains = np.where(np.tri(size, dtype=bool), NO_PAIR, rng.permutation(size * size).reshape(size, size))
+    gains = np.where(np.tri(size, dtype=bool), NO_PAIR, -rng.integers(1 << 40, size=(size, size)))
+    is_seeded = np.isin(np.arange(size), seeded)
+    losses = -gains * np.where(is_seeded | is_seeded[:, None], 8 / 7, 1)
 
-    expected, used, free = set(), set(labelled), set(range(size)) - {*labelled, *seeded}
-    for place in np.argsort(-gains, axis=None)[: size * (size - 1) // 2]:
+    expected, used, free = set(), set(), set(range(size)) - set(seeded)
+    for place in np.argsort(losses, axis=None)[: size * (size - 1) // 2]:
         pair, left = set(divmod(place, size)), wanted - len(expected)
         if left and not pair & used and pair & free and len(free - used - pair) >= left - 1:
             expected.add(frozenset(pair))
             used |= pair
-    pairs = choose_pairs(gains, wanted, seeded, labelled)
+    pairs = choose_pairs(gains, wanted, seeded)
     assert set(map(frozenset, pairs)) == expected
 
-    numbers, steered = new_numbers(pairs, size), [*labelled, *seeded]
-    assert set(numbers) == set(range(final)) and numbers[steered].tolist() == steered
+    numbers = new_numbers(pairs, size)
+    assert set(numbers) == set(range(final)) and np.array_equal(numbers[seeded], seeded)
     assert (numbers[pairs[:, 0]] == numbers[pairs[:, 1]]).all()
 
 
@@ -125,23 +127,14 @@ def test_the_counts_equal_a_recount(early_merging, train, corpus, schedule):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
-def test_every_prior_merges(early_merging, early_learning, train, known, same, source, device):
+def test_every_prior_but_labels_merges(early_merging, early_learning, train, known, same, source, device):
     if device == "gpu":
         need_gpu()
     settings = {"topics": 9, "iterations": 9, "held_out": 0.1, "seed_words": {6: ["a1"]}, **source}
     model = train(known, **settings)
-    assert model._stored.manifest.merged_from == (13 if "label_column" in source else 18)
+    assert model._stored.manifest.merged_from == (None if "label_column" in source else 18)
     assert model._stored.priors.weights.shape[1] == topics_by_iteration(model)[-1] == 9
     same(train(known, device=device, workers=2, **settings), model)
-
-
-def test_labelled_documents_keep_to_their_labels_through_merges(early_merging, early_learning, train, known):
-    model = train(known, label_column="theme", iterations=9, topics=9)
-    assert model._stored.manifest.merged_from
-    names = model.topics["name"].to_pylist()
-    assigned = pq.read_table(model.path / "assignments")["topics"].to_pylist()
-    for topics, theme in zip(assigned, model.document_topics["theme"].to_pylist(), strict=True):
-        assert not theme or {names[topic] for topic in topics} <= {None, *theme.split("; ")}
 
 
 @pytest.mark.gpu
@@ -209,10 +202,6 @@ def test_giving_or_dropping_no_merge_trains_again(early_merging, train):
         model = train(output="model", iterations=9, no_merge=no_merge)
         assert topics_by_iteration(model)[0] == first
         assert json.loads((model.path / "model.json").read_text())["settings"]["no_merge"] == no_merge
-
-
-def test_the_spare_topics_of_labels_do_not_merge(early_merging, train, known):
-    assert set(topics_by_iteration(train(known, label_column="theme", topics=8, iterations=9))) == {8}
 
 
 def test_a_warm_start_does_not_merge(early_merging, train):

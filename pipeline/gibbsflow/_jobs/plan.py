@@ -103,9 +103,9 @@ class _Chain(NamedTuple):
 
         That is the chain of a run that was too short to merge, or of a release that did not merge.
         """
-        # Labels' spare topics stay as they are too. More of them would take the labels' own themes.
-        merging = MergeSchedule.of(self.training, self.prior.default_topics or 0)
-        own = self if self.started_from else self._replace(merging=merging)
+        # Beside labels, extra topics would take parts of the labels' themes, and keep them when merged.
+        is_plain = self.started_from or self.prior.is_supervised
+        own = self if is_plain else self._replace(merging=MergeSchedule.of(self.training))
         return [own, self._replace(training=self.training.model_copy(update={"no_merge": False}))]
 
     def long_enough_to_merge(self) -> "_Chain":

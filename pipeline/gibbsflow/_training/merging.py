@@ -74,14 +74,16 @@ class MergeSchedule:
         return list(map(range, [iterations.start, *cuts], [*cuts, iterations.stop]))
 
 
-def choose_pairs(gains: np.ndarray, wanted: int, seeded: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+def choose_pairs(gains: np.ndarray, wanted: int, seeded: np.ndarray) -> np.ndarray:
     """The best pairs that share no topic, as rows of (survivor, the other). It overwrites `gains`.
 
-    A seeded topic survives, so two of them never merge. A labelled topic never merges at all,
-    as it would gain tokens of documents that may not use it.
+    A seeded topic survives, so two of them never merge. Its losses count a seventh more,
+    or it would be lumped with other themes as readily as a free topic.
     """
-    is_free = ~np.isin(np.arange(len(gains)), [*seeded, *labelled])
-    gains[np.ix_(seeded, seeded)] = gains[labelled] = gains[:, labelled] = NO_PAIR
+    is_free = ~np.isin(np.arange(len(gains)), seeded)
+    for pairs_of in gains, gains.T:
+        pairs_of[seeded] = np.maximum(pairs_of[seeded] - abs(pairs_of[seeded]) // 7, NO_PAIR)
+    gains[np.ix_(seeded, seeded)] = NO_PAIR
     # Each row offers its best pair. If that has been ruled out when its turn comes, the row offers its next.
     offers = [(-int(gains[a, b]), a, int(b)) for a, b in enumerate(gains.argmax(axis=1))]
     heapq.heapify(offers)

@@ -114,8 +114,7 @@ class Shard:
         with self._busy():
             counts, sizes = self.table.counts, device.get(self.table.totals)
             seeded = np.unique(np.array([] if config.seeds is None else config.seeds.topics, int))
-            labelled = np.array(list(config.prior.topics_by_label.values()), int)
-            numbers = new_numbers(choose_pairs(gains, pairs, seeded, labelled), len(sizes))
+            numbers = new_numbers(choose_pairs(gains, pairs, seeded), len(sizes))
             self._take_priors(config.prior.merged(self.priors, numbers, sizes, config.learn))
 
             on_device = device.put(numbers.astype(np.uint16))

@@ -180,9 +180,6 @@ class Labels(DocumentPrior):
         """Only the free topics learn. A label's alpha would fall so low that new documents stuck there."""
         return np.where(priors.weights[0], super().learned(priors, statistics), priors.alpha)
 
-    def merged(self, priors: Priors, numbers: np.ndarray, sizes: np.ndarray, learns_priors: bool) -> Priors:
-        return self._with_mask(super().merged(priors, numbers, sizes, learns_priors))
-
     def added_columns(self, kept: Sequence[str], columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
         _check_kept(kept)
         return {
