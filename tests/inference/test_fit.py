@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pandas
@@ -51,6 +52,29 @@ def test_training_and_infer_give_the_same_fit(job, client, tmp_path):
         assert rows["unknown"].to_numpy().mean() > 1
         assert rows.drop_columns("unknown").equals(own)
     assert own["fit"][-3:].to_pylist() == [pytest.approx(-np.log(model.word_topic.sum())), None, None]
+
+
+@pytest.mark.parametrize("settings", [{"keep_column": "fit"}, {"keep_all_columns": True}])
+def test_prepared_corpora_keep_their_unknown_words_however_they_are_read(job, client, tmp_path, settings):
+    shutil.copytree(job / "out/corpus", tmp_path / "copy")
+    raw = labelled(job, job / "in.parquet", tmp_path / "raw", client, keep_column="fit")
+    both = labelled(job, [job / "out/corpus", tmp_path / "copy"], tmp_path / "both", client, **settings)
+    assert both.select(raw.column_names).equals(pa.concat_tables([raw, raw]))
+    assert set(both.column_names) <= {*raw.column_names, "kept_words"}
+
+
+@pytest.mark.slow
+def test_evaluate_counts_the_unknown_words_of_the_scored_documents(job, speeches, client, tmp_path):
+    def unknown(model, *source):
+        return gf.evaluate(model, *source, client=client, workers=1)["unknown_tokens"]
+
+    assert unknown(job / "out") == unknown(job / "out", job / "in.parquet") > 1000
+    settings = {"topics": 3, "iterations": 2, "min_df": 3, "client": client, "workers": 1}
+    model = gf.run(speeches[:200], tmp_path / "split", test_fraction=0.2, **settings)
+    test = pq.read_table(tmp_path / "split/corpus/test/documents")
+    assert unknown(model) == test["unknown"].to_numpy().sum() > 0
+    model = gf.run(speeches[:200], tmp_path / "held", held_out=0.2, **settings)
+    assert 0.1 < unknown(model) / unknown(model, speeches[:200]) < 0.3
 
 
 def test_it_tells_unseen_speeches_from_other_text_at_any_length(job, speeches, shared, client, tmp_path):

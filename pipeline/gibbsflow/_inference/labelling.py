@@ -160,5 +160,5 @@ def _encoded(loaded: WorkerModel, job: LabellingPass, table: pa.Table) -> pa.Tab
     if job.keeps_all:
         names = table.column_names
         names.remove(contents.kind if contents.kind in names else names[0])
-        contents = contents._replace(keep=tuple(name for name in names if name != "id"))
+        contents = contents._replace(keep=tuple(name for name in names if name not in ("id", "unknown")))
     return loaded.encoder().encode_tables([table], contents, 0, {})

@@ -171,7 +171,10 @@ class Encoder:
             _, content, columns = unpack(table, contents.keep, contents.kind)
             columns = conform(columns, types)
             ids = columns.pop("id") if "id" in columns else first + np.arange(len(table))
-            encoded.append(pa.table({"id": ids, **self._encode(content, contents), **columns}))
+            own = self._encode(content, contents)
+            if "unknown" in table.column_names:  # A prepared corpus has left those tokens out already.
+                own["unknown"] += table["unknown"].to_numpy()
+            encoded.append(pa.table({"id": ids, **own, **columns}))
             first += len(table)
         if not encoded:
             kept = [(kept_name(name), pa.null()) for name in contents.keep]

@@ -15,7 +15,7 @@ from upath import UPath
 from gibbsflow._errors import InputError, Replaced
 from gibbsflow._locations import Location, locate
 from gibbsflow._outages import is_file
-from gibbsflow._store.files import make_folder, read_table, reporting_damage
+from gibbsflow._store.files import make_folder, read_schema, read_table, reporting_damage
 from gibbsflow._store.manifests import CorpusManifest
 
 ORIGINAL_ROW = "__row__"
@@ -146,7 +146,9 @@ def read_part(part: Part, columns: list[str] | None = None) -> pa.Table:
 
 
 def read_encoded(part: Part, columns: list[str] | None = None) -> pa.Table:
-    """As `read_part`, with zeros for `unknown` if that is not stored, or not among the `columns`."""
+    """As `read_part`, and always with `unknown`. That is zero where it is not stored."""
+    if columns and "unknown" in read_schema(part.path).names:
+        columns = [*columns, "unknown"]
     table = read_part(part, columns)
     if "unknown" in table.column_names:
         return table

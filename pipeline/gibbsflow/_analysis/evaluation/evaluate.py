@@ -46,6 +46,7 @@ class PartScores(NamedTuple):
     score: np.ndarray
     """The result of `complete`."""
     unknown: int
+    """The scored documents' unknown tokens."""
     assumed: int
     """How many of the scored documents lack what their own prior needs."""
 
@@ -129,17 +130,18 @@ def evaluate_part(loaded: WorkerModel, part: EvaluatedPart, grid: np.ndarray) ->
         lengths, words = without_copies(part.stored, lengths, words)
     together = count_together(grid, lengths, words, vocabulary) if part.reference else 0
     numbers = None if part.stored is None else part.stored.first + np.arange(len(lengths))
+    unknown = table["unknown"].to_numpy() * bool(part.scored)
     if part.scored == "held-out" and part.stored is not None:
         settings = loaded.model.manifest.settings
         trained = ~held_out_in(part.stored, settings["seed"], settings["held_out"])
         lengths, words = emptied(trained, lengths, words)
+        unknown = unknown[~trained]
     score, assumed = np.zeros(2, np.int64), 0
     if part.scored:
         features = loaded.scorer().features(table)
         score = complete(loaded.scorer(), lengths, words, numbers, features.values)
         assumed = int(features.assumed[lengths > 0].sum())
-    unknown = pc.sum(table["unknown"], min_count=0).as_py()
-    return PartScores(len(table) if part.reference else 0, together, score, unknown, assumed)
+    return PartScores(len(table) if part.reference else 0, together, score, int(unknown.sum()), assumed)
 
 
 def _result(

@@ -16,6 +16,7 @@ file, is one partition that yields many. A table has exactly one of these column
 
 It may have `id` (the default is the row number), and it has the columns in `reading.keep_column`, each
 under its `kept_name`, which are checked by the caller. Every table of a source has the same columns.
+A prepared corpus also has `unknown`, the number of tokens that each document has lost to its vocabulary.
 
 Helpers: `opening.py` opens files, `streams.py` splits them, and `packing.py` joins small ones;
 `counts.py` turns counts into `ids`; `wordlist.py` reads a vocabulary file; `limits.py` has the limits.

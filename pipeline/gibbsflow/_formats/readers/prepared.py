@@ -9,8 +9,7 @@ from upath import UPath
 from gibbsflow._formats.readers import InputSource, each_file
 from gibbsflow._formats.readers.columns import Columns, choose_columns
 from gibbsflow._settings.reading import Reading
-from gibbsflow._store.corpus import StoredCorpus
-from gibbsflow._store.files import read_table
+from gibbsflow._store.corpus import Part, StoredCorpus, read_encoded
 
 
 @each_file
@@ -20,10 +19,11 @@ def read(path: UPath, reading: Reading) -> InputSource:
     columns = choose_columns(
         first.schema, lambda: first, reading.model_copy(update={"text_column": "words"}), path
     )
-    partitions = [partial(_read_part, part.path, columns) for part in corpus.parts]
+    partitions = [partial(_read_part, part, columns) for part in corpus.parts]
     words = corpus.vocabulary["word"].to_pylist()
     return InputSource(partitions, words, len(words), [path / "corpus.json"], kind="ids")
 
 
-def _read_part(path: UPath, columns: Columns) -> Iterator[pa.Table]:
-    yield columns.select(read_table(path, columns.names))
+def _read_part(part: Part, columns: Columns) -> Iterator[pa.Table]:
+    table = read_encoded(part, columns.names)
+    yield columns.select(table).append_column("unknown", table["unknown"])
