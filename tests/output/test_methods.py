@@ -16,6 +16,7 @@ SAID = {
         "260 tokens, and a vocabulary of 60 words",
         "gibbsflow 0.1.0 and the seed 0.",
         "It made 25 sweeps",
+        "topic proportions by Gibbs sampling.",
         "20% of the documents were held out of training. So the topics rest on 220",
         "(beta) was learned, and ended at 0.268",
     ],
@@ -58,7 +59,9 @@ def test_choices_of_documents_and_words_are_given_without_paths(client, command,
             "The sampler is data-parallel, and so approximate: it updates the counts in batches. "
             "It made 12 sweeps over the corpus. "
             "Seed words steered 1 of the topics. The documents' Dirichlet prior (alpha) was fixed at 0.3 for "
-            "each topic. The words' Dirichlet prior (beta) was fixed at 0.01."
+            "each topic. The words' Dirichlet prior (beta) was fixed at 0.01. "
+            "With the topics fixed, we then estimated each document's topic proportions by collapsed "
+            "variational inference (CVB0; Asuncion et al., 2009)."
         )
     )
     assert command("methods", model.path, "--json") == {"methods": gf.methods(model)}

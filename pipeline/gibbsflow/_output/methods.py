@@ -45,6 +45,7 @@ def methods_paragraph(model: StoredModel) -> str:
         *_training(model),
         *_steering(manifest),
         *_priors(model),
+        *_mixtures(manifest),
         *_subtopics(manifest),
         *_edits(model),
     ]
@@ -221,6 +222,12 @@ def _priors(model: StoredModel) -> Iterator[str]:
         )
         yield f"The documents' Dirichlet prior (alpha) was {partly} {value}."
     yield f"The words' Dirichlet prior (beta) was {how} at {priors.beta:.3g}."
+
+
+def _mixtures(manifest: ModelManifest) -> Iterator[str]:
+    was_sampled = manifest.release.startswith(("0.1.", "0.2."))
+    how = "Gibbs sampling" if was_sampled else "collapsed variational inference (CVB0; Asuncion et al., 2009)"
+    yield f"With the topics fixed, we then estimated each document's topic proportions by {how}."
 
 
 def _subtopics(manifest: ModelManifest) -> Iterator[str]:
