@@ -40,9 +40,8 @@ def read(paths: list[UPath], reading: Reading) -> InputSource:
 
 
 def read_files(paths: list[UPath], choose: Callable[[UPath, pq.ParquetFile], Columns]) -> InputSource:
-    with ThreadPoolExecutor(16) as pool:  # Each footer may be a round trip to an object store.
-        each = pool.map if any(path.protocol for path in paths) else map  # Else they only vie for the GIL.
-        plans = [plan for plan in each(partial(_plan, choose=choose), paths) if plan]
+    with ThreadPoolExecutor(16) as pool:  # Each footer may be a round trip to an object store, or over NFS.
+        plans = [plan for plan in pool.map(partial(_plan, choose=choose), paths) if plan]
     texts = check_same_text({plan.path: plan.columns for plan in plans})
     kind = next((plan.columns.kind for plan in plans if plan.typed), "text")
     size = partition_bytes(sum(group.size for plan in plans for group in plan.groups), BATCH_BYTES)
