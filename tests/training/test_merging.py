@@ -191,10 +191,11 @@ def test_a_shorter_run_is_not_said_to_have_given_no_merge(early_merging, train, 
 @pytest.mark.parametrize(("before", "after"), [(8, 9), (9, 8)])
 def test_edits_outlast_a_change_between_short_and_merging(early_merging, train, before, after):
     edited = gf.edit(train(output="model", iterations=before), name={1: "One"}, drop=[2])
-    words = edited.topics["words"][1][0]
+    start = edited._stored.unnamed_fingerprint
     again = train(output="model", iterations=after)
     assert again.topics["topic"].to_pylist() == [0, 1, 3, 4] and again.topics["name"][1].as_py() == "One"
-    assert again.topics["words"][1][0] == words and set(topics_by_iteration(again)) == {5}
+    assert again._stored.manifest.started_from == (start if after < before else None)
+    assert set(topics_by_iteration(again)) == {5}
 
 
 def test_giving_or_dropping_no_merge_trains_again(early_merging, train):
