@@ -49,16 +49,16 @@ class MergeSchedule:
     """No prior is learned before this iteration."""
 
     @classmethod
-    def of(cls, training: Training, left_out: int = 0) -> Self:
-        """For a run that starts from random topics. So many of them are `left_out` of the merging."""
-        free = training.topics - left_out
-        surplus = min((START_FACTOR - 1) * free, _MOST_SURPLUS, _MOST_TOPICS - training.topics)
+    def of(cls, training: Training) -> Self:
+        """For a run that starts from random topics."""
+        topics = training.topics
+        surplus = min((START_FACTOR - 1) * topics, _MOST_SURPLUS, _MOST_TOPICS - topics)
         is_short = training.iterations < fewest_iterations()
-        if training.no_merge or is_short or surplus < 1 or training.topics == 1:
+        if training.no_merge or is_short or surplus < 1 or topics == 1:
             return cls()
         # Powers of a Decimal are the same on every machine.
-        factor, rounds = Decimal(free + surplus) / free, len(ROUNDS)
-        sizes = [round(free * factor ** (Decimal(left) / rounds)) for left in range(rounds, -1, -1)]
+        factor, rounds = Decimal(topics + surplus) / topics, len(ROUNDS)
+        sizes = [round(topics * factor ** (Decimal(left) / rounds)) for left in range(rounds, -1, -1)]
         pairs = (before - after for before, after in pairwise(sizes))
         merges = {at: count for at, count in zip(ROUNDS, pairs, strict=True) if count}
         return cls(surplus, merges, 0 if training.fixed_priors else SMOOTH_UNTIL)
