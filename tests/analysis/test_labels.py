@@ -147,9 +147,7 @@ def test_topics_with_the_same_words_have_different_labels(model):
     assert len(set(labels)) == 10 and (labels[0], labels[-1]) == ("apple, pear, plum", "no words")
 
 
-@pytest.mark.parametrize(
-    "name", ["format-1/model", "format-1-run/model", "format-2/labels", "format-3/model"]
-)
+@pytest.mark.parametrize("name", ["format-1/model", "format-1-run/model", "format-2/labels"])
 def test_a_model_of_an_earlier_release_has_titles_and_counts(command, name):
     folder = Path(__file__).parents[1] / "fixtures" / name
     leading = gf.load(folder).document_topics["top_topic"].to_pylist()

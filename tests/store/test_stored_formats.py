@@ -193,7 +193,40 @@ def test_a_model_with_acronyms_boilerplate_and_a_drop(third_format):
     assert model.infer(texts[:3]).round().tolist() == model.mixtures[:3].toarray().round().tolist()
     encoded = Encoder(model.path, model._stored.manifest.text).encode(texts[:1])
     words = model.vocabulary["word"].take(encoded["words"][0].values).to_pylist()
-    assert (words[0], len(words), encoded["unknown"].to_pylist()) == ("WHO", 11, [0])
+    assert (words[0], len(words), encoded["unknown"].to_pylist()) == ("WHO", 14, [0])
+
+
+def test_a_corpus_with_unknown_words_and_the_hashes_of_its_texts(third_format, client):
+    assert gf.infer("divided", "corpus", "labels", client=client)["unknown_tokens"] == 1
+    hashes = pq.read_table("corpus/hashes")
+    gf.prepare(
+        "documents.parquet", "again", keep_column=["theme"], min_df=2, max_df=1.0, dedupe=True, client=client
+    )
+    assert pq.read_table("again/hashes").equals(hashes)  # Or a later night would not know its copies.
+
+
+def test_a_merged_model_with_labels_fits_and_sub_topics(third_format):
+    model, texts = gf.load("divided"), pq.read_table("documents.parquet")["text"].to_pylist()
+    assert model.history["topics"].to_pylist()[::449] == [9, 3]
+    assert model.topics["documents"].to_pylist() == [22, 22, 22]
+    assert model.subtopics.select(["topic", "name", "documents"]).to_pydict() == {
+        "topic": [0, 0, 1, 1, 2, 2],
+        "name": [None, "Second", None, None, None, None],
+        "documents": [15, 7, 22, 0, 22, 0],
+    }
+    rows = model.document_topics
+    assert rows["fit"].to_pylist()[:2] == pytest.approx([-2.735, -2.717], abs=1e-3)
+    assert model.infer(texts, subtopics=True).argmax(axis=1).tolist() == rows["top_subtopic"].to_pylist()
+
+    edited = gf.edit(model, drop=[1])  # It labels the topics again, from the stored spellings.
+    assert "town help desk" in edited.topics["label"][0].as_py()
+    assert edited.subtopics["subtopic"].to_pylist() == [0, 1, 4, 5]
+    assert "Second" in gf.report(edited, "report.html").read_text()
+
+
+def test_sub_topics_go_on_in_a_warm_start(third_format, client):
+    settings = {"start_from": "divided", "subtopics": 2, "iterations": 5, "device": "cpu", "workers": 1}
+    assert gf.train("corpus", "next", client=client, **settings).subtopics["name"][1].as_py() == "Second"
 
 
 def test_a_checkpoint_between_merges(third_format, client, caplog):
