@@ -21,6 +21,7 @@ import gibbsflow as gf
 from families import kinds_of
 from gibbsflow._api.demo import SPEECHES
 from gibbsflow._output.export.spreadsheet import _escape_formulas
+from gibbsflow._output.report import topics as report_topics
 from naming import reply
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -146,6 +147,10 @@ def test_the_merges_and_the_topics_that_would_do(show, page, client, tmp_path):
     convergence = page.locator(".card:has-text('Convergence')")
     expect(convergence).to_contain_text(re.compile(r"began with \d+ topics and merged them in the shaded"))
     assert convergence.locator("[aria-label=rect] rect").bounding_box()["height"] > 100
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.reload()
+    expect(convergence.locator("[aria-label=rect] rect")).to_be_visible()
+    visit_every_view(page)
 
 
 @pytest.mark.parametrize("width", [1280, 390])
@@ -169,6 +174,17 @@ def test_the_overview_has_labels_counts_and_changes(show, page, job, width):
         re.compile(r"It is shrinking: \d+.\d% of the tokens before")
     )
     visit_every_view(page)
+
+
+@firefox_only_if_slow
+def test_a_junk_topic_does_not_head_the_growing_ones(show, page, job, tmp_path, monkeypatch):
+    arabic, markup = (number_of(job, word) for word in ("كتاب", "</script>"))
+    judged = report_topics.topic_quality(gf.load(job)._stored)
+    flags = pa.array([["junk"] * (topic == arabic) for topic in judged["topic"].to_pylist()])
+    judged = judged.set_column(judged.column_names.index("flags"), "flags", flags)
+    monkeypatch.setattr(report_topics, "topic_quality", lambda model: judged)
+    show(gf.report(job, tmp_path / "junk.html", time_column="when"))
+    expect(page.locator(".growth ol").first.locator(".chip")).to_have_text([str(markup), str(arabic)])
 
 
 def test_the_run_lists_the_worst_fits_as_text(show, page, job, data_of):

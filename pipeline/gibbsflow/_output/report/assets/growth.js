@@ -21,10 +21,11 @@ function growthCard() {
   const side = (title, changes) => {
     const row = (change) => h("li", topicLink(numbered.get(change.topic)), h("span.value", fromTo(change)));
     const others = changes.length - CHANGES_LISTED;
+    const junkLast = d3.sort(changes, (change) => numbered.get(change.topic).flags.includes("junk"));
     return h(
       "div",
       h("h4", title, others > 0 && h("span.note", `${count(others)} more in the table`)),
-      changes.length ? h("ol.links", changes.slice(0, CHANGES_LISTED).map(row)) : note("None."),
+      changes.length ? h("ol.links", junkLast.slice(0, CHANGES_LISTED).map(row)) : note("None."),
     );
   };
   const having = (trend) => growth.changes.filter((change) => trendOf(change) === trend);

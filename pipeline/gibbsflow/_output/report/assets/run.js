@@ -59,7 +59,10 @@ function curve(name, title, about, format, zero = false) {
 function merging() {
   if (!run.merging) return "";
   const { topics: first } = run.merging;
-  return `The run began with ${count(first)} topics and merged them in the shaded stretch, so the curve steps there. `;
+  return (
+    `The run began with ${count(first)} topics and merged them in the shaded stretch. ` +
+    "The curve steps there, and where any learning of the priors begins. "
+  );
 }
 
 /** Compares the last two fifths of the run since any merges, each by its mean, as single iterations are noisy. */
