@@ -62,7 +62,7 @@ def label(runtime: Runtime, model: StoredModel, units: Units, folder: UPath) -> 
             _keeping_finished_work(units, folder),
         ):
             earlier = None if is_forced else _stored(folder)
-            draft.manifest = manifest = _fill(runtime, model, units, draft, folder, earlier)
+            draft.manifest = manifest = _fill(runtime, model, units, facts, draft, folder, earlier)
     discard_unfinished(folder)
     return StoredLabels(folder, manifest)
 
@@ -94,7 +94,8 @@ def unpublished_labels(
         runtime.publish(beside.with_name(f".{beside.name}.parts"), InferenceManifest.kind) as draft,
         _keeping_finished_work(units, beside),
     ):
-        yield StoredLabels(draft.folder, _fill(runtime, model, units, draft, beside, None))
+        manifest = _fill(runtime, model, units, _facts(model, units), draft, beside, None)
+        yield StoredLabels(draft.folder, manifest)
         remove(unfinished_beside(beside))
 
 
@@ -136,12 +137,13 @@ def _fill(
     runtime: Runtime,
     model: StoredModel,
     units: Units,
+    facts: dict[str, Any],
     draft: Draft,
     output: UPath,
     earlier: StoredLabels | None,
 ) -> InferenceManifest:
     """Write the draft's parts, with what can be reused of the `earlier` result and of a failed run."""
-    facts, place = _facts(model, units), unfinished_beside(output)
+    place = unfinished_beside(output)
     if runtime.machine.force:
         remove(place)
     if earlier and earlier.manifest.method != facts["method"]:

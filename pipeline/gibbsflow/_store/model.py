@@ -194,8 +194,10 @@ class StoredModel:
     @cached_property
     def subtopics(self) -> pa.Table | None:
         """A row for each sub-topic whose topic is not dropped."""
-        with self.reading() if self.manifest.subtopics else nullcontext():
-            return read_table(self.folder / subtopics.TABLE) if self.manifest.subtopics else None
+        if self.manifest.subtopics is None:
+            return None
+        with self.reading():
+            return read_table(self.folder / subtopics.TABLE)
 
     @property
     def subtopic_names(self) -> list[str | None]:

@@ -113,9 +113,8 @@ def weigh_pairs(trainer: Trainer, late_total: Packed | None = None) -> Packed:
 
 
 def merge_topics(trainer: Trainer, pairs: int, total: Packed) -> None:
-    trainer.shard.merge_topics(
-        pairs, np.array(total.statistics)
-    )  # A copy, as other tasks read the total too.
+    gains = np.array(total.statistics)  # A copy, as other tasks read the total too.
+    trainer.shard.merge_topics(pairs, gains)
 
 
 def report(trainer: Trainer, late_total: Packed | None = None) -> list[Report]:

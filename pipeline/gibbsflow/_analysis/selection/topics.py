@@ -48,9 +48,8 @@ def wanted_topics(model: StoredModel, selection: Selection) -> tuple[Rule, np.nd
     if selection.min_weight and not selection.has_quotas:
         may_lead = ~np.isin(np.arange(model.size), excluded)
     limits = (shares > 0).astype(np.int64) << KEY_BITS
-    return Rule(
-        limits, may_lead, selection.min_weight, selection.seed, model.level, selection.min_fit
-    ), shares
+    rule = Rule(limits, may_lead, selection.min_weight, selection.seed, model.level, selection.min_fit)
+    return rule, shares
 
 
 def _numbers(model: StoredModel, topics: Iterable[int | str], setting: str) -> list[int]:
