@@ -15,6 +15,11 @@ logger = logging.getLogger("gibbsflow")
 
 # Control characters, Unicode's own line breaks, and the marks that reorder the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# A flag with any value. A command in backticks matches whole, so that it keeps its flags.
+_FLAG = re.compile(
+    r"`[^`]*`|(?<!\S)--(?P<flag>[a-z][a-z-]*)"
+    r"(?: (?:(?P<literal>%[dr]|\d+(?:\.\d+)?)|(?P<text>%s|none|all|files))(?!\w))?"
+)
 
 
 def printable(text: str) -> str:
@@ -99,7 +104,22 @@ class _Lines(logging.Handler):
             return json_line(line | getattr(record, "fields", {}))
         label = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
         # A traceback's lines are indented, so that none of them can pass for a message.
-        return "\n    ".join(map(printable, (label + super().format(record)).split("\n")))
+        text = super().format(record if self.always else _with_keywords(record))
+        return "\n    ".join(map(printable, (label + text).split("\n")))
+
+
+def _with_keywords(record: logging.LogRecord) -> logging.LogRecord:
+    """The record for a Python caller. Only its template is respelled, as the arguments hold users' text."""
+
+    def keyword(found: re.Match[str]) -> str:
+        if not found["flag"]:
+            return found[0]
+        name = found["flag"].replace("-", "_")
+        if found["text"]:
+            return f'{name}="{found["text"]}"'
+        return f"{name}={found['literal']}" if found["literal"] else f"`{name}`"
+
+    return logging.makeLogRecord(vars(record) | {"msg": _FLAG.sub(keyword, str(record.msg))})
 
 
 def _on_one_line(record: logging.LogRecord) -> bool:

@@ -89,3 +89,31 @@ def test_a_files_name_cannot_forge_a_line(end, tmp_path, monkeypatch, capsys, ca
     assert main(["topics", str(name)]) == 2
     _, *traceback = capsys.readouterr().err.splitlines()
     assert traceback and all(line.startswith("    ") for line in traceback)
+
+
+@pytest.mark.parametrize(
+    ("template", "values", "in_python"),
+    [
+        (
+            "--cluster names it, and --cluster none does not.",
+            (),
+            '`cluster` names it, and cluster="none" does not.',
+        ),
+        ("Try --max-df 0.1, or --topics %d.", (7,), "Try max_df=0.1, or topics=7."),
+        (
+            "Give --covariates %r or --start-from %s.",
+            ("a", "b"),
+            """Give covariates='a' or start_from="b".""",
+        ),
+        (
+            "%s is read. See `gibbsflow edit --undo`.",
+            ("a --b",),
+            "a --b is read. See `gibbsflow edit --undo`.",
+        ),
+    ],
+)
+def test_advice_has_flags_for_a_command_and_keywords_for_python(template, values, in_python, monkeypatch):
+    record = logging.makeLogRecord({"msg": template, "args": values, "levelno": logging.INFO})
+    assert lines.format(record) == in_python
+    monkeypatch.setattr(lines, "always", True)
+    assert lines.format(record) == template % values

@@ -58,7 +58,7 @@ def test_default_cluster(driver, caplog, tmp_path, monkeypatch):
     assert (pool.device, worker.threads, worker.host) == ("cpu", dask.system.CPU_COUNT, socket.gethostname())
     assert 0 < worker.memory == worker.host_memory <= psutil.virtual_memory().total
     (said,) = (record for record in caplog.records if getattr(record, "fields", {}) == {"device": "cpu"})
-    assert said.getMessage() == "Sampling on CPU cores." and "NVIDIA" not in caplog.text
+    assert said.getMessage() == "Running on CPU cores." and "NVIDIA" not in caplog.text
     assert listening() <= before and dict(os.environ) == environment
 
 
@@ -208,7 +208,7 @@ def test_the_workers_hardware_picks_the_device(client, monkeypatch, caplog):
     pool = survey(client, Machine(), [])
     assert pool.device == "gpu"
     assert [(worker.hardware, worker.memory) for worker in pool.workers] == [("H100", 40)] * 2
-    assert "Sampling on the GPU: H100" in caplog.text and "Leaving out 1" in caplog.text
+    assert "Running on the GPU: H100" in caplog.text and "Leaving out 1" in caplog.text
     monkeypatch.setattr(surveying, "open_gpu", lambda: "CuPy is not installed")
     with pytest.raises(InputError, match="CuPy is not installed"):
         survey(client, Machine(device="gpu"), [])
@@ -252,7 +252,7 @@ def test_the_log_says_why_a_gpu_is_not_used(client, driver, monkeypatch, caplog,
     monkeypatch.setattr(gpus, "_PCI_DEVICES", tmp_path)
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert survey(client, Machine(), []).device == "cpu"
-    assert f"Sampling on CPU cores, because {reason}" in caplog.text
+    assert f"Running on CPU cores, because {reason}" in caplog.text
 
 
 def test_gpus_get_a_worker_each(driver, monkeypatch):

@@ -11,6 +11,7 @@ import pytest
 from matplotlib import dates
 
 import gibbsflow as gf
+from gibbsflow._output.figures.paper import clipped
 
 EFFECTS = {"topic": [3, 1], "term": ["a", "b"]}
 EFFECTS |= {name: [0.5, 0.25] for name in ("estimate", "low", "high", "q_value")}
@@ -155,3 +156,15 @@ def test_a_topic_that_only_a_later_term_has_is_drawn():
 def test_refusals(model, draw, message):
     with pytest.raises(gf.InputError, match=message):
         draw(model)
+
+
+@pytest.mark.parametrize(
+    ("label", "shown"),
+    [
+        ("war, peace", "war, peace"),
+        ("war, peace, treaty", "war, peace…"),
+        ("a " + "x" * 20, "a xxxxxxxxxxx…"),
+    ],
+)
+def test_a_long_label_is_cut_between_words(label, shown):
+    assert clipped(label, 14) == shown

@@ -367,7 +367,7 @@ def test_a_repeated_passage_that_stays_is_flagged_with_a_remedy_that_works(clien
     model = gf.run(texts, tmp_path, seed_words={"story": ["river", "bridge"]}, **settings)
     story, other = gf.evaluate(model, client=client)["topics"].to_pylist()
     assert "repeated" in story["flags"] and "repeated" not in other["flags"]
-    assert "Topics of repeated text: 0." in caplog.text
+    assert "Mostly repeated text: topic 0." in caplog.text
     assert story["remedy"] in command("evaluate", tmp_path / "model")
     gf.prepare(texts, tmp_path / "again", strip=story["remedy"].removeprefix("--strip "), client=client)
     assert set(pq.read_table(tmp_path / "again/vocabulary.parquet")["word"].to_pylist()) == set(WORDS)

@@ -84,7 +84,7 @@ def test_a_run_ends_by_naming_its_flagged_topics(client, tmp_path, caplog):
     settings = {"topics": 12, "iterations": 150, "stop_words": "none", "max_df": 1.0, "workers": 1}
     with caplog.at_level(logging.INFO, "gibbsflow"):
         gf.run(texts, tmp_path, client=client, **settings)
-        for part in "mpty topics: ", "Duplicate topics: ", "--merge", "Junk topics: ", "--drop":
+        for part in "empty: topic", "Duplicates: topic", "--merge", "Junk: topic", "--drop":
             assert part in caplog.text
         flags = topic_quality(gf.load(tmp_path / "model")._stored)["flags"].to_pylist()
         distinct = sum("dead" not in each and "duplicate" not in each for each in flags)

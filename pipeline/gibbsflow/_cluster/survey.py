@@ -83,7 +83,7 @@ def survey(client: Client, machine: Machine, paths: Sequence[UPath]) -> WorkerPo
     if workers := _gpu_workers(answers):
         if machine.device == "auto":
             kinds = ", ".join(dict.fromkeys(worker.hardware for worker in workers))
-            logger.info("Sampling on the GPU: %s.", kinds, extra={"fields": {"device": "gpu"}})
+            logger.info("Running on the GPU: %s.", kinds, extra={"fields": {"device": "gpu"}})
         if len(workers) < len(answers):
             logger.info("Leaving out %d workers that have no usable GPU.", len(answers) - len(workers))
         return WorkerPool("gpu", workers)
@@ -97,7 +97,7 @@ def survey(client: Client, machine: Machine, paths: Sequence[UPath]) -> WorkerPo
         )
     if machine.device == "auto":
         why = next((f", because {each.gpu}" for each in answers.values() if each.has_nvidia_hardware), "")
-        logger.info("Sampling on CPU cores%s.", why, extra={"fields": {"device": "cpu"}})
+        logger.info("Running on CPU cores%s.", why, extra={"fields": {"device": "cpu"}})
     workers = [
         WorkerInfo(address, each.host, each.threads, each.host_memory, each.host_memory, each.processor)
         for address, each in answers.items()

@@ -86,7 +86,7 @@ def naming_prior_columns(model: StoredModel) -> AbstractContextManager[None]:
     flag = Training.flags(prior_of(model).setting)[-1]
     advice = (
         f"The model was trained with {flag}, which needs that column. "
-        "`infer --words-only` does without, as does `explain --words-only`."
+        "`infer --words-only` and `explain --words-only` do without, as does words_only=True in Python."
     )
     return kept_for(dict.fromkeys(columns), advice)
 

@@ -61,7 +61,7 @@ def device_for(kind: str, threads: int, topics: int) -> Device:
 
 def warn_of_unknown_words(unknown: int, known: int) -> None:
     if unknown > known:
-        logger.warning("Most words are unknown to the model. Check the language, and --text-column.")
+        logger.warning("Most words are unknown to the model. Is this the kind of text that it learned from?")
 
 
 class Scorer:

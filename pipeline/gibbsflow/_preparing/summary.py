@@ -104,7 +104,8 @@ def _log_stripped(cleaning: Cleaning) -> None:
         return f"{size / cleaning.bytes_read:.1%}"
 
     kinds = [
-        f"{each.kind} {share(each.bytes)} (in {each.documents:,} documents)" for each in cleaning.stripped
+        f"{each.kind} {share(each.bytes)} (in {each.documents:,} document{'s' * (each.documents != 1)})"
+        for each in cleaning.stripped
     ]
     logger.info(
         "Stripped %s of the text: %s. To keep it all, give --strip none.",

@@ -76,7 +76,8 @@ class Words(Settings):
 
     tokenizer: Annotated[str | Callable[[str], Any], PathAsText, WithoutPythonValue] = setting(
         "default",
-        "How to split text: default, whitespace, regex:PATTERN, bpe (trains one) or a tokenizer.json.",
+        "How to split text: default (runs of letters and digits), whitespace, regex:PATTERN, "
+        "bpe (trains one) or a tokenizer.json.",
         may_be_path="file",
     )
     keep_case: bool = setting(False, "Do not put text in lower case.")
@@ -104,10 +105,16 @@ class Words(Settings):
         common=True,
     )
     min_df: float | None = setting(
-        None, "Drop words that are in fewer documents than this: a count, or a fraction below 1.", ge=0
+        None,
+        "Drop words that are in fewer documents than this: a count, or a fraction below 1. "
+        "Default for text: 5, or 2 under 1,000 documents. A tiny corpus keeps all.",
+        ge=0,
     )
     max_df: float | None = setting(
-        None, "Drop words that are in more documents than this: a fraction up to 1, or a count.", gt=0
+        None,
+        "Drop words that are in more documents than this: a fraction up to 1, or a count. "
+        "Default for text: 0.5. A tiny corpus keeps all.",
+        gt=0,
     )
     max_words: int | None = setting(None, "Keep only this many of the commonest words.", ge=1, nightly=True)
     hash_words: int | None = setting(None, "Hash words into this many buckets.", ge=1, lt=2**31)

@@ -12,6 +12,7 @@ from gibbsflow._cluster.runtime import Runtime
 from gibbsflow._errors import InputError
 from gibbsflow._inference.priors.base import Run
 from gibbsflow._inference.priors.kinds import prior_of
+from gibbsflow._logs import logger
 from gibbsflow._settings.training import Resources, Training
 from gibbsflow._store.corpus import Part, StoredCorpus, read_part_words
 from gibbsflow._store.model import StoredModel
@@ -36,6 +37,7 @@ def draw_from_posterior(
     trained = model.manifest.iterations
     iterations = range(trained + _SPACING, trained + (count + 1) * _SPACING, _SPACING)
     job = _continuing(runtime, model, corpus, iterations[-1])
+    logger.info("Making %d draws, in iterations beyond the model's last. The model stays as it is.", count)
     with _scratch(runtime, model) as folder:
         draws = _Draws(folder, iterations, together, use)
         last = sample(runtime, job, draws, Destination(folder / "last", [], model.names)).state
@@ -78,7 +80,8 @@ def _continuing(runtime: Runtime, model: StoredModel, corpus: StoredCorpus, last
         parts = map_partitions(client, mark_expired, [(part, corpus.words, model.state) for part in parts])
     sizes = corpus.documents, corpus.tokens, corpus.words
     config = SamplerConfig.of(training, *sizes, prior=prior, seeds=seeds, iterations=last, stop_early=False)
-    return SamplerInput(corpus, parts, config, model.state, Resources(checkpoint_every=_SPACING))
+    resources = Resources(checkpoint_every=_SPACING)
+    return SamplerInput(corpus, parts, config, model.state, resources, is_for_draws=True)
 
 
 def mark_expired(part: Part, words: int, state: State) -> Part:

@@ -27,6 +27,8 @@ class SamplerInput:
     """What gives the tokens their first topics. By default they are random."""
     workers: int | None = None
     """How many workers to use, whatever the machine's settings say."""
+    is_for_draws: bool = False
+    """Whether `start` is a finished model, which goes on only to give draws."""
 
 
 class Destination(NamedTuple):

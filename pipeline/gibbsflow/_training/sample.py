@@ -42,7 +42,7 @@ def sample(
                 pool = survey(client, runtime.machine, [job.corpus.path, destination.folder])
                 group = form_group(client, runtime.machine, job, pool, distrust_nccl)
                 stack.callback(_close, group, runtime.signals)
-                if state.folder is not None:
+                if state.folder is not None and (saved or not job.is_for_draws):
                     fields = {"resumed": state.iteration}
                     logger.info("Resuming from iteration %d.", state.iteration, extra={"fields": fields})
                 return Attempt(runtime, job, group, state, checkpoints, destination).complete()

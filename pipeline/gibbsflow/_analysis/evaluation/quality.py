@@ -76,10 +76,10 @@ def log_flagged_topics(model: StoredModel, earlier: StoredModel | None) -> None:
         [row for row in rows if flag in row["flags"]] for flag in ("dead", "duplicate", "junk", "repeated")
     )
     if dead:
-        logger.info("Empty or nearly empty topics: %s.", _listed(dead, "{topic}"))
+        logger.info("Empty or nearly empty: %s.", _listed(dead, "{topic}"))
     if duplicate:
         logger.info(
-            "Duplicate topics: %s. You can merge them, as in `%s --merge %s`.",
+            "Duplicates: %s. You can merge topics, as in `%s --merge %s`.",
             _listed(duplicate, "{topic} (like {duplicate_of})"),
             edit,
             "{duplicate_of},{topic}".format(**duplicate[0]),
@@ -91,10 +91,10 @@ def log_flagged_topics(model: StoredModel, earlier: StoredModel | None) -> None:
     if junk:
         remedy = next((f", or prepare the text with {row['remedy']}" for row in junk if row["remedy"]), "")
         drop = f"{edit} --drop {junk[0]['topic']}"
-        logger.info("Junk topics: %s. Drop them, as in `%s`%s.", _listed(junk, "{topic}"), drop, remedy)
+        logger.info("Junk: %s. You can drop topics, as in `%s`%s.", _listed(junk, "{topic}"), drop, remedy)
     if repeated:
         logger.info(
-            "Topics of repeated text: %s. If that is noise, prepare the text with %s.",
+            "Mostly repeated text: %s. If that is noise, prepare the text with %s.",
             _listed(repeated, "{topic}"),
             repeated[0]["remedy"],
         )
@@ -102,6 +102,7 @@ def log_flagged_topics(model: StoredModel, earlier: StoredModel | None) -> None:
 
 def _listed(rows: list[dict[str, Any]], form: str) -> str:
     listed, others = ", ".join(form.format(**row) for row in rows[:_NAMED]), len(rows) - _NAMED
+    listed = f"{'topics' if len(rows) > 1 else 'topic'} {listed}"
     return f"{listed} and {others:,} more, which `gibbsflow evaluate` flags" if others > 0 else listed
 
 

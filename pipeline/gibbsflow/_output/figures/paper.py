@@ -70,7 +70,11 @@ def printable(text: str) -> str:
 
 
 def clipped(text: str, most: int) -> str:
-    return printable(text if len(text) <= most else text[: most - 1] + "…")
+    """At most so many characters. The cut comes between words, unless that would waste half of them."""
+    if len(text) > most:
+        end = text.rfind(" ", most // 2, most)
+        text = text[: end if end > 0 else most - 1].rstrip(",") + "…"
+    return printable(text)
 
 
 def new_figure(height: float) -> Figure:
