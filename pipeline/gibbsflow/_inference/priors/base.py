@@ -71,6 +71,8 @@ class DocumentPrior:
     """Whether it learns even with --fixed-priors."""
     is_supervised: ClassVar[bool] = False
     """Whether its features dictate topics. They then win over seed words, and new documents have none."""
+    merges_down: ClassVar[bool] = True
+    """Whether a fresh run gains from starting with extra topics."""
     counts_in_mixtures: ClassVar[bool] = False
     """Whether a document's published weights include its alpha, and not only its tokens."""
 
@@ -271,9 +273,3 @@ class WeightedPrior(DocumentPrior):
 
     def with_parameters(self, priors: Priors, parameters: np.ndarray) -> Priors:
         return replace(priors, kind=self.kind, weights=parameters)
-
-    def merged(self, priors: Priors, numbers: np.ndarray, sizes: np.ndarray, learns_priors: bool) -> Priors:
-        """A pair's weights are averaged, by the topics' sizes."""
-        shares = (sizes + 1) / np.bincount(numbers, sizes + 1)[numbers]
-        weights = np.array([np.bincount(numbers, shares * row) for row in priors.weights])
-        return self.with_parameters(super().merged(priors, numbers, sizes, learns_priors), weights)

@@ -134,8 +134,13 @@ class Covariates(WeightedPrior):
         return weights + step / np.maximum(np.abs(step).max(axis=0) / _LONGEST_STEP, 1)
 
     def merged(self, priors: Priors, numbers: np.ndarray, sizes: np.ndarray, learns_priors: bool) -> Priors:
-        """The intercept rises, so that a pair's alphas add up in a document with the average covariates."""
-        averaged = super().merged(priors, numbers, sizes, learns_priors)
+        """A pair's weights are averaged, by the topics' sizes.
+
+        The intercept then rises, so that their alphas add up in a document with the average covariates.
+        """
+        shares = (sizes + 1) / np.bincount(numbers, sizes + 1)[numbers]
+        weights = np.array([np.bincount(numbers, shares * row) for row in priors.weights])
+        averaged = self.with_parameters(super().merged(priors, numbers, sizes, learns_priors), weights)
         averaged.weights[0] += through_float32(np.log(np.bincount(numbers, priors.alpha) / averaged.alpha))
         return self.with_parameters(averaged, averaged.weights)
 

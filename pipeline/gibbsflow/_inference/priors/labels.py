@@ -43,6 +43,7 @@ class Labels(DocumentPrior):
     setting = "label_column"
     assumption = "have a label for which the model has no topic. That label is passed over"
     is_supervised = True
+    merges_down = False  # Extra topics would take parts of the labels' themes, and keep them when merged.
 
     stored: StoredLabels = field()
     cover_all: bool = field(default=False, compare=False)
