@@ -127,12 +127,16 @@ def test_the_counts_equal_a_recount(early_merging, train, corpus, schedule):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
-def test_every_prior_but_labels_merges(early_merging, early_learning, train, known, same, source, device):
+def test_covariates_merge_but_labels_and_embeddings_do_not(
+    early_merging, early_learning, train, known, same, source, device
+):
     if device == "gpu":
         need_gpu()
     settings = {"topics": 9, "iterations": 9, "held_out": 0.1, "seed_words": {6: ["a1"]}, **source}
     model = train(known, **settings)
-    assert model._stored.manifest.merged_from == (None if "label_column" in source else 18)
+    assert model._stored.manifest.merged_from == (
+        None if {"label_column", "embedding_column"} & set(source) else 18
+    )
     assert model._stored.priors.weights.shape[1] == topics_by_iteration(model)[-1] == 9
     same(train(known, device=device, workers=2, **settings), model)
 

@@ -103,8 +103,7 @@ class _Chain(NamedTuple):
 
         That is the chain of a run that was too short to merge, or of a release that did not merge.
         """
-        # Beside labels, extra topics would take parts of the labels' themes, and keep them when merged.
-        is_plain = self.started_from or self.prior.is_supervised
+        is_plain = self.started_from or not self.prior.merges_down
         own = self if is_plain else self._replace(merging=MergeSchedule.of(self.training))
         return [own, self._replace(training=self.training.model_copy(update={"no_merge": False}))]
 

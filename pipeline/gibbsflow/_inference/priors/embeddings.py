@@ -77,6 +77,7 @@ class Embeddings(WeightedPrior):
     assumption = "have no vector. Only their words decide their topics"
     sampled_tokens = 1 << 20
     counts_in_mixtures = True  # An embedding tells more of a short text than its words do.
+    merges_down = False  # Its k-means has merged down already, by the vectors, which judge better.
 
     stored: StoredEmbeddings = field()
     precision: np.ndarray | None = field(default=None, compare=False)
