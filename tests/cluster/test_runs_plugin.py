@@ -37,6 +37,7 @@ def history(speeds, seconds_each=0.1):
             "tokens_per_second": speed,
             "log_likelihood": None if number % 10 else -1 / number,
             "held_out_perplexity": None,
+            "topics": None,
         }
         for number, speed in enumerate(speeds, 1)
     ]
