@@ -19,7 +19,13 @@ from gibbsflow._cluster.monitoring.view import view
 
 
 def tell(plugin, output, status, iterations=10**6, **fields):
-    facts = {"id": output, "client": "a client", "output": output, "iterations": iterations}
+    facts = {
+        "id": output,
+        "client": "a client",
+        "output": output,
+        "iterations": iterations,
+        "final_topics": 5,
+    }
     plugin.log_event(EVENTS, facts | {"status": status} | fields)
 
 
@@ -37,7 +43,7 @@ def history(speeds, seconds_each=0.1):
             "tokens_per_second": speed,
             "log_likelihood": None if number % 10 else -1 / number,
             "held_out_perplexity": None,
-            "topics": None,
+            "topics": 5,
         }
         for number, speed in enumerate(speeds, 1)
     ]
