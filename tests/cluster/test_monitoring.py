@@ -59,7 +59,7 @@ def curve(page, title="Log-likelihood per token"):
 
 
 def rows(first, last):
-    figures = {"tokens_per_second": 2e9, "log_likelihood": -8.0, "held_out_perplexity": None}
+    figures = {"tokens_per_second": 2e9, "log_likelihood": -8.0, "held_out_perplexity": None, "topics": 20}
     return [{"iteration": number, "seconds": number} | figures for number in range(first, last + 1)]
 
 
@@ -306,7 +306,7 @@ def test_the_page_shows_a_chain_merging_down(page, client):
 def test_a_phone_shows_everything_and_catches_up_after_a_cut(browser, tunnel, client):
     reporter = ProgressReporter()
     reporter.attach(client)
-    loading = reporter.stage("/a/long/path" * 8, "loading the corpus", iterations=500)
+    loading = reporter.stage("/a/long/path" * 8, "loading the corpus", iterations=500, final_topics=20)
     with browser.new_context(viewport={"width": 390, "height": 800}) as context, loading:
         page = context.new_page()  # Not the fixture's, which forbids the errors of a cut connection.
         page.goto(f"http://127.0.0.1:{tunnel.server_address[1]}/gibbsflow")

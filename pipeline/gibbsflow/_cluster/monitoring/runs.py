@@ -87,7 +87,7 @@ class Run:
     @property
     def merging_rows(self) -> list[Row]:
         """Those of the iterations that had more topics than the model will."""
-        return [row for row in self.rows if row.get("topics", 0) > self.final_topics]
+        return [row for row in self.rows if row["topics"] > self.final_topics]
 
     def latest(self, column: str) -> float | None:
         return _latest(self.rows, column)
