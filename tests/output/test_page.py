@@ -375,6 +375,7 @@ def test_a_phone_shows_warnings_gaps_and_every_name(show, page, awkward):
     assert len(spans) == 6 and ((spans[:, 1] < 0.45) | (spans[:, 0] > 0.7)).all()
 
     page.click("nav >> text=By group")
+    expect(page.locator("th.heated").first).to_be_visible()  # The view is drawn after the click returns.
     names = page.locator("th.heated").all_inner_texts()
     assert len(set(names)) == 20 and max(map(len, names)) < 60
 
