@@ -26,7 +26,7 @@ from gibbsflow._store.model import StoredModel
 from gibbsflow._store.publish import discard
 from gibbsflow._store.state import State, write_link
 from gibbsflow._store.swap import copy_files, remove
-from gibbsflow._training.config import OnlineUpdate, SamplerConfig
+from gibbsflow._training.config import NIGHT_SMOOTHING, OnlineUpdate, SamplerConfig
 from gibbsflow._training.replay import TakenOut
 from gibbsflow._training.request import Destination, SamplerInput
 from gibbsflow._training.sample import sample
@@ -36,8 +36,6 @@ from gibbsflow_kernels.layout import MAX_TOPICS
 from gibbsflow_kernels.priors import Priors
 
 _FIRST_ALPHA = 0.1
-_SMOOTHING = 4.0
-"""A night's draws take beta to be at least this over the number of sub-topics."""
 
 
 def check_subtopics(corpus: StoredCorpus, topics: int, each: int) -> None:
@@ -156,7 +154,7 @@ class SubtopicPlan:
         size, iterations, online = len(children.parents), manifest.settings["iterations"], None
         if self.night:
             iterations = manifest.iterations
-            online = OnlineUpdate(tokens / manifest.trained_tokens, priors, _SMOOTHING / size)
+            online = OnlineUpdate(tokens / manifest.trained_tokens, priors, NIGHT_SMOOTHING / size)
         own = {"topics": size, "iterations": iterations, "held_out": 0, "stop_early": False}
         training = self.training.model_copy(update=own)
         return SamplerConfig.of(training, documents, tokens, self.corpus.words, prior=children, online=online)

@@ -34,6 +34,10 @@ def word_totals(cells: SparseCounts | None) -> np.ndarray | int:
     return 0 if cells is None else np.diff(offsets(cells.counts)[offsets(cells.lengths)])
 
 
+NIGHT_SMOOTHING = 4.0
+"""A night's draws take beta to be at least this over the number of topics, or of sub-topics."""
+
+
 class OnlineUpdate(NamedTuple):
     """For a run that samples only some of a model's documents, and leaves the others' counts frozen."""
 

@@ -34,7 +34,7 @@ from gibbsflow._store.subtopic_view import SubtopicView
 from gibbsflow._store.subtopics import STATE
 from gibbsflow._store.swap import take_files
 from gibbsflow._training.capacity import assign, check_counts
-from gibbsflow._training.config import OnlineUpdate, SamplerConfig
+from gibbsflow._training.config import NIGHT_SMOOTHING, OnlineUpdate, SamplerConfig
 from gibbsflow._training.replay import TakenOut, choose_replay, take_out
 from gibbsflow._training.request import Sampled, SamplerInput
 from gibbsflow._training.seed_words import seed_counts
@@ -44,8 +44,6 @@ from gibbsflow_kernels.inference import BURN_IN
 from gibbsflow_kernels.layout import MAX_TOPICS
 
 _FEWEST_ITERATIONS = 5
-_SMOOTHING = 4.0
-"""Draws take beta to be at least this over the number of topics."""
 _LASTING = "document_topics/", f"{UNEDITED}/document_topics/", "assignments/", f"{STATE}/assignments/"
 """The files of earlier nights that the new model keeps."""
 
@@ -255,7 +253,7 @@ def _sampler_input(
 
     prior = prior_of(before).for_corpus(corpus).for_night(client, parts, before.names)
     priors = prior.with_added_topics(before.priors, night.new, [theme.documents for theme in themes])
-    online = OnlineUpdate(tokens / (tokens + _frozen_tokens(before, taken)), priors, _SMOOTHING / topics)
+    online = OnlineUpdate(tokens / (tokens + _frozen_tokens(before, taken)), priors, NIGHT_SMOOTHING / topics)
     seeds, of_themes = (
         seed_counts(corpus, training, before.manifest.seeded),
         _as_columns(themes, words, topics),

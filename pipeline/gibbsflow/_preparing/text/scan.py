@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gibbsflow._preparing.text.bitmaps import BLOCK, address_of, in_range, padded_end
 from gibbsflow_kernels import layout
@@ -35,6 +36,11 @@ def strings_of(bounds: np.ndarray, data: np.ndarray) -> pa.Array:
     """The reverse of `raw_bytes`."""
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data[: bounds[-1]])]
     return pa.Array.from_buffers(pa.large_string(), len(bounds) - 1, buffers)
+
+
+def as_lines(words: pa.Array) -> str:
+    """One text, since a Python call for each word would keep the GIL from the other threads."""
+    return str(pc.binary_join(pa.ListArray.from_arrays([0, len(words)], words), "\n")[0].as_py())
 
 
 def windows_of(data: np.ndarray) -> np.ndarray:

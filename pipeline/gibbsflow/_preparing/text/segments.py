@@ -3,6 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gibbsflow._preparing.text.scan import as_lines
+
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _PIECES_AT_ONCE = 10_000  # ICU holds the GIL, and makes a Python string of each word.
 
@@ -40,5 +42,4 @@ def _segment(pieces: pa.Array) -> pa.Array:
     """Each word gets a space on both sides."""
     from icu4py.breakers import WordBreaker
 
-    text = pc.binary_join(pa.ListArray.from_arrays([0, len(pieces)], pieces), "\n")[0].as_py()
-    return pc.split_pattern(f" {' '.join(WordBreaker(text, ''))} ", "\n").values
+    return pc.split_pattern(f" {' '.join(WordBreaker(as_lines(pieces), ''))} ", "\n").values

@@ -16,6 +16,7 @@ from gibbsflow._preparing.text.scan import (
     FOREIGN,
     SMALL,
     SYMBOL,
+    as_lines,
     kinds_in,
     replace_rows,
     sizes_of,
@@ -79,16 +80,11 @@ def _foreign(words: pa.Array) -> np.ndarray:
     return np.flatnonzero(kinds_in(words) >= FOREIGN)
 
 
-def _as_lines(words: pa.Array) -> str:
-    """One text, since a Python call for each word would keep the GIL from the other threads."""
-    return str(pc.binary_join(pa.ListArray.from_arrays([0, len(words)], words), "\n")[0].as_py())
-
-
 def _change(words: pa.Array, rows: np.ndarray, change: Callable[[str], str]) -> pa.Array:
     if not len(rows):
         return words
     chosen = words.take(rows)
-    changed = pc.split_pattern(change(_as_lines(chosen)), "\n").values
+    changed = pc.split_pattern(change(as_lines(chosen)), "\n").values
     if len(changed) != len(chosen):  # A token that the user chose may hold a line break.
         changed = pa.array(list(map(change, chosen.to_pylist())))
     return replace_rows(words, rows, changed)
@@ -155,7 +151,7 @@ def _split_mixed(pieces: pa.Array, stop_words: pa.Array) -> tuple[pa.Array, np.n
 
 def _cut_between_words(pieces: pa.Array) -> pa.Array:
     """The pattern lists only the characters that occur, as each match costs in step with its size."""
-    characters = pa.array({" ", *_as_lines(pieces)})
+    characters = pa.array({" ", *as_lines(pieces)})
     between = characters.filter(pc.match_substring_regex(characters, _BETWEEN)).to_pylist()
     escaped = "".join(f"\\x{{{ord(character):x}}}" for character in between)
     return pc.split_pattern_regex(pieces, f"[{escaped}]+|''+|__+")
